@@ -1,0 +1,94 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// SystemConfFile is where a host's commands find their daemon.
+const SystemConfFile = "/etc/pbs.conf"
+
+// Conf is what commands need of pbs.conf.
+type Conf struct {
+	// Path is the file that was read.
+	Path string
+	// Server is PBS_SERVER, the cluster's name.
+	Server string
+	// Socket is PBS_SOCKET, where this host's daemon listens.
+	Socket string
+}
+
+// LocalDir is the folder of a "pbsserver local" that was given none.
+func LocalDir() string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state")), "peerbatch")
+}
+
+// FindConf reads $PBS_CONF_FILE, else the file of the user's own local
+// cluster while that runs, else SystemConfFile.
+func FindConf() (Conf, error) {
+	if path := os.Getenv("PBS_CONF_FILE"); path != "" {
+		return ReadConf(path)
+	}
+	conf, err := ReadConf(filepath.Join(LocalDir(), "pbs.conf"))
+	if err == nil {
+		if _, err := os.Stat(conf.Socket); err == nil {
+			return conf, nil
+		}
+	}
+	system, systemErr := ReadConf(SystemConfFile)
+	if errors.Is(systemErr, fs.ErrNotExist) {
+		if err == nil {
+			return conf, nil
+		}
+		return Conf{}, fmt.Errorf("there is no %s: start a cluster with \"pbsserver local\", or set PBS_CONF_FILE", SystemConfFile)
+	}
+	return system, systemErr
+}
+
+// ReadConf reads KEY=value lines. Site scripts source the same file, so it may
+// have comments, quotes, "export" and keys that mean nothing here.
+func ReadConf(path string) (Conf, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return Conf{}, err
+	}
+	conf := Conf{Path: path}
+	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
+		key, value, _ := strings.Cut(line, "=")
+		switch strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(key), "export ")) {
+		case "PBS_SERVER":
+			conf.Server = shellWord(value)
+		case "PBS_SOCKET":
+			conf.Socket = shellWord(value)
+		}
+	}
+	if conf.Server == "" || conf.Socket == "" {
+		return Conf{}, fmt.Errorf("%s must be UTF-8 text with the lines PBS_SERVER=NAME and PBS_SOCKET=PATH", path)
+	}
+	return conf, nil
+}
+
+// shellWord is the first word of text without its quotes.
+func shellWord(text string) string {
+	var word []byte
+	var quote byte
+	text = strings.TrimSpace(text)
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == quote:
+			quote = 0
+		case quote == 0 && (c == '"' || c == '\''):
+			quote = c
+		case quote == 0 && (c == ' ' || c == '\t'):
+			return string(word)
+		default:
+			word = append(word, c)
+		}
+	}
+	return string(word)
+}

@@ -1,0 +1,90 @@
+package api
+
+import "github.com/peerbatch/peerbatch/pkg/pbs"
+
+// The node session (PathNode) carries FromNode one way and ToNode the other.
+//
+// It gives exactly-once starts by three rules:
+//
+//  1. The node notes a run durably before starting it, and keeps the note and
+//     the result until the server sends Forget.
+//  2. The server sends Forget only once the run is out of its committed state,
+//     and never sends Start for that run afterwards.
+//  3. Each session opens with Hello, which lists every noted run and is drawn
+//     up after all orders of earlier sessions have been noted or dropped. The
+//     server sends Start only for runs that the list lacks.
+
+// FromNode is one message from a pbsmom.
+type FromNode struct {
+	Hello *Hello `json:"hello,omitzero"`
+	// Results are repeated in each new session until they are forgotten.
+	Results []pbs.Result `json:"results,omitzero"`
+	// Samples report a run once when it has started, and then now and again.
+	Samples []pbs.Sample `json:"samples,omitzero"`
+	// Delivered answers a Delivery.
+	Delivered *Delivered `json:"delivered,omitzero"`
+}
+
+// Hello opens a node's session.
+type Hello struct {
+	Node string `json:"node"`
+	Host string `json:"host"`
+	// Journal is a random name that lasts as long as the node's notes do.
+	Journal   string        `json:"journal"`
+	Resources pbs.Resources `json:"resources"`
+	// Runs are all the noted runs, going or ended.
+	Runs []pbs.RunID `json:"runs,omitzero"`
+}
+
+// ToNode is one message to a pbsmom. Messages take effect in order, so a
+// suspension precedes the start that it makes room for.
+type ToNode struct {
+	Start   *Start   `json:"start,omitzero"`
+	Control *Control `json:"control,omitzero"`
+	// Forget drops the notes of runs. One that is still going has been
+	// superseded, and is killed at once.
+	Forget   []pbs.RunID `json:"forget,omitzero"`
+	Delivery *Delivery   `json:"delivery,omitzero"`
+	// Shutdown ends the pbsmom, with exit status 0. Its jobs go on.
+	Shutdown bool `json:"shutdown,omitzero"`
+}
+
+// Start orders a run.
+type Start struct {
+	Server      string          `json:"server"`
+	Job         *pbs.Job        `json:"job"`
+	Script      []byte          `json:"script,omitzero"`
+	Environment pbs.Environment `json:"environment,omitzero"`
+	// Control is the run's first state. A run that is suspended already waits;
+	// one that is to be stopped ends unstarted, as if by SIGTERM.
+	Control Control `json:"control"`
+}
+
+// Control is the whole state that the server wants a run in, so repeating it
+// is harmless. One for an unknown or ended run is ignored.
+type Control struct {
+	Run       pbs.RunID `json:"run"`
+	Suspended bool      `json:"suspended,omitzero"`
+	// Walltime and CPUTime are limits; 0 is none.
+	Walltime pbs.Duration `json:"walltime,omitzero"`
+	CPUTime  pbs.Duration `json:"cput,omitzero"`
+	// KillDelay is the time from SIGTERM to SIGKILL, for limits and for Stop.
+	KillDelay pbs.Duration `json:"kill_delay,omitzero"`
+	Stop      bool         `json:"stop,omitzero"`
+}
+
+// Delivery is a signal or a message for a run.
+type Delivery struct {
+	// ID is the same when a request is retried; the node delivers it once.
+	ID      string             `json:"id"`
+	Run     pbs.RunID          `json:"run"`
+	Signal  *int               `json:"signal,omitzero"`
+	Message *pbs.MessageAction `json:"message,omitzero"`
+}
+
+// Delivered is the outcome of a Delivery.
+type Delivered struct {
+	ID string `json:"id"`
+	// Problem is empty on success.
+	Problem string `json:"problem,omitzero"`
+}

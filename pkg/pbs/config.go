@@ -1,0 +1,162 @@
+package pbs
+
+import "slices"
+
+// Config is everything that qmgr sets, apart from nodes. Package confattr
+// maps its fields to PBS's attribute names.
+type Config struct {
+	// Name is the cluster's name, which ends every job id.
+	Name      string        `json:"name"`
+	Server    Server        `json:"server"`
+	Sched     Sched         `json:"sched"`
+	Queues    []*Queue      `json:"queues,omitzero"`
+	Resources []ResourceDef `json:"resources,omitzero"`
+}
+
+// Queue returns the named queue, or nil.
+func (c *Config) Queue(name string) *Queue {
+	if at := slices.IndexFunc(c.Queues, func(q *Queue) bool { return q.Name == name }); at >= 0 {
+		return c.Queues[at]
+	}
+	return nil
+}
+
+// Resource finds a built-in or site-defined resource by its exact name.
+func (c *Config) Resource(name string) (ResourceDef, bool) {
+	for _, defs := range [][]ResourceDef{BuiltinResources, c.Resources} {
+		for _, def := range defs {
+			if def.Name == name {
+				return def, true
+			}
+		}
+	}
+	return ResourceDef{}, false
+}
+
+// Rules are the settings that the server and each queue have alike.
+type Rules struct {
+	Defaults     Resources `json:"defaults,omitzero"`
+	Min          Resources `json:"min,omitzero"`
+	Max          Resources `json:"max,omitzero"`
+	Available    Resources `json:"available,omitzero"`
+	DefaultChunk Resources `json:"default_chunk,omitzero"`
+	Users        ACL       `json:"users,omitzero"`
+	Groups       ACL       `json:"groups,omitzero"`
+	Hosts        ACL       `json:"hosts,omitzero"`
+	Limits       []Limit   `json:"limits,omitzero"`
+	// MaxArraySize is 0 for no limit below MaxSubjobs.
+	MaxArraySize int    `json:"max_array_size,omitzero"`
+	Comment      string `json:"comment,omitzero"`
+}
+
+// Server holds the cluster-wide settings.
+type Server struct {
+	Rules
+	Scheduling      bool       `json:"scheduling"`
+	DefaultQueue    string     `json:"default_queue,omitzero"`
+	Managers        AccessList `json:"managers,omitzero"`
+	Operators       AccessList `json:"operators,omitzero"`
+	Roots           AccessList `json:"roots,omitzero"`
+	QueryOtherJobs  bool       `json:"query_other_jobs"`
+	HistoryEnabled  bool       `json:"history_enabled"`
+	HistoryDuration Duration   `json:"history_duration"`
+	// QsubArguments is default_qsub_arguments.
+	QsubArguments string `json:"qsub_arguments,omitzero"`
+	// MaxScriptBytes is jobscript_max_size, or 0 for the built-in bound.
+	MaxScriptBytes int64 `json:"max_script_bytes,omitzero"`
+	// FirstJobNumber is next_job_number: no later job gets a lower one.
+	FirstJobNumber uint64 `json:"first_job_number,omitzero"`
+	Mail           Mail   `json:"mail,omitzero"`
+}
+
+// Mail says how mail leaves: to SMTPServer (HOST:PORT) if set, else through
+// the Mailer program.
+type Mail struct {
+	From       string `json:"from,omitzero"`
+	Domain     string `json:"domain,omitzero"`
+	Mailer     string `json:"mailer,omitzero"`
+	SMTPServer string `json:"smtp_server,omitzero"`
+}
+
+// QueueType says whether a queue runs jobs or passes them on.
+type QueueType string
+
+// The queue types. A new queue has none, and takes no jobs until it gets one.
+const (
+	ExecutionQueue QueueType = "Execution"
+	RoutingQueue   QueueType = "Route"
+)
+
+// DefaultKillDelay is the time between SIGTERM and SIGKILL.
+const DefaultKillDelay = 10 * Second
+
+// Queue holds one queue's settings.
+type Queue struct {
+	Name string    `json:"name"`
+	Type QueueType `json:"type,omitzero"`
+	Rules
+	Enabled       bool `json:"enabled,omitzero"`
+	Started       bool `json:"started,omitzero"`
+	Priority      int  `json:"priority,omitzero"`
+	FromRouteOnly bool `json:"from_route_only,omitzero"`
+	// KillDelay is nil for DefaultKillDelay.
+	KillDelay *Duration `json:"kill_delay,omitzero"`
+
+	Destinations []string `json:"destinations,omitzero"`
+	RouteHeld    bool     `json:"route_held,omitzero"`
+	RouteWaiting bool     `json:"route_waiting,omitzero"`
+	// RouteLifetime is how long a job may wait to be routed; 0 is for ever.
+	RouteLifetime Duration `json:"route_lifetime,omitzero"`
+}
+
+// Policy is a method of job selection.
+type Policy string
+
+// The policies. Both use feedback levels; MLFQ adds the guards that a cluster needs.
+const (
+	MLFQ       Policy = "mlfq"
+	MLFQStrict Policy = "mlfq-strict"
+)
+
+// QuantumClock says what uses up a quantum.
+type QuantumClock string
+
+// The clocks.
+const (
+	WallClock QuantumClock = "walltime"
+	CPUClock  QuantumClock = "cpu"
+)
+
+// Sched holds the scheduler's settings.
+type Sched struct {
+	Policy Policy `json:"policy"`
+	// Quanta has one entry for each level but the last, which has no quantum.
+	Quanta []Duration   `json:"quanta"`
+	Clock  QuantumClock `json:"clock"`
+	// Ageing is the wait after which a job moves up a level; 0 turns it off.
+	Ageing Duration `json:"ageing"`
+}
+
+// DefaultServer is the server's settings before any qmgr command.
+func DefaultServer() Server {
+	return Server{
+		Rules:           Rules{DefaultChunk: Resources{{ResCPUs, Long(1)}}},
+		Scheduling:      true,
+		QueryOtherJobs:  true,
+		HistoryEnabled:  true,
+		HistoryDuration: 14 * Day,
+	}
+}
+
+// DefaultSched is the scheduler's settings before any qmgr command.
+func DefaultSched() Sched {
+	return Sched{Policy: MLFQ, Quanta: []Duration{16 * Minute, 32 * Minute}, Clock: WallClock, Ageing: 48 * Hour}
+}
+
+// NewConfig is a new cluster, with the default queue workq.
+func NewConfig(name string) *Config {
+	workq := &Queue{Name: "workq", Type: ExecutionQueue, Enabled: true, Started: true}
+	config := &Config{Name: name, Server: DefaultServer(), Sched: DefaultSched(), Queues: []*Queue{workq}}
+	config.Server.DefaultQueue = workq.Name
+	return config
+}

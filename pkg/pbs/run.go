@@ -1,0 +1,147 @@
+package pbs
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Run is one start of a job.
+type Run struct {
+	ID RunID `json:"id"`
+	// Slots has one entry per chunk. The first one's node runs the script.
+	Slots   []Slot `json:"slots"`
+	Started Time   `json:"started"`
+	// Exclusive keeps other jobs off the run's nodes.
+	Exclusive bool `json:"exclusive,omitzero"`
+	// Paused is the suspended time before the latest resumption, at Resumed.
+	Paused     Duration    `json:"paused,omitzero"`
+	Resumed    Time        `json:"resumed,omitzero"`
+	Suspension *Suspension `json:"suspension,omitzero"`
+	Stop       *Stop       `json:"stop,omitzero"`
+}
+
+// Slot is where one chunk runs. Index tells a node's chunks apart in exec_host.
+type Slot struct {
+	Node  string `json:"node"`
+	Index int    `json:"index,omitzero"`
+}
+
+// Suspender says who stopped a job, and so who may resume it.
+type Suspender string
+
+// The scheduler resumes only jobs suspended ByScheduler; an operator's
+// "resume" hands a job over to it.
+const (
+	ByScheduler   Suspender = "scheduler"
+	ByOperator    Suspender = "operator"
+	ByMaintenance Suspender = "maintenance"
+)
+
+// Suspension is a run's present pause. Its CPUs are free; all else stays booked.
+type Suspension struct {
+	Since Time      `json:"since"`
+	By    Suspender `json:"by"`
+}
+
+// Stop is the wish to end a run. The run lasts until its node reports the end.
+type Stop struct {
+	// By is the user@host who asked.
+	By string `json:"by"`
+	// Delay is the time between SIGTERM and SIGKILL.
+	Delay   Duration `json:"delay,omitzero"`
+	Requeue bool     `json:"requeue,omitzero"`
+	Forget  bool     `json:"forget,omitzero"`
+	NoMail  bool     `json:"no_mail,omitzero"`
+}
+
+// Node is where the script runs.
+func (r *Run) Node() string { return r.Slots[0].Node }
+
+// Elapsed is the running time until now, without suspensions.
+func (r *Run) Elapsed(now Time) Duration {
+	if r.Suspension != nil {
+		now = r.Suspension.Since
+	}
+	return max(now.Since(r.Started)-r.Paused, 0)
+}
+
+// Usage is what a run has consumed. Memory is the peak, in bytes.
+type Usage struct {
+	Session  int      `json:"session,omitzero"`
+	Walltime Duration `json:"walltime,omitzero"`
+	CPUTime  Duration `json:"cput,omitzero"`
+	Mem      int64    `json:"mem,omitzero"`
+	VMem     int64    `json:"vmem,omitzero"`
+}
+
+// Resources is the usage as resources_used, for a job with that request.
+func (u Usage) Resources(request *Request) Resources {
+	var percent int64
+	if u.Walltime > 0 {
+		percent = int64(100 * u.CPUTime / u.Walltime)
+	}
+	return Resources{
+		{"cpupercent", Long(percent)},
+		{ResCPUTime, Amount(KindDuration, int64(u.CPUTime))},
+		{ResMem, InKB(u.Mem)},
+		{ResCPUs, Long(request.List.N(ResCPUs))},
+		{ResVMem, InKB(u.VMem)},
+		{ResWalltime, Amount(KindDuration, int64(u.Walltime))},
+	}
+}
+
+// Sample is a reading of a run that is still going. Samples bypass raft.
+type Sample struct {
+	Run   RunID `json:"run"`
+	Usage Usage `json:"usage"`
+}
+
+// Result is a node's last word on a run.
+type Result struct {
+	Run RunID `json:"run"`
+	// Status is the Exit_status. ExitRetry means that none of the job ran and
+	// that the fault was the node's, so the job may start again.
+	Status int `json:"status"`
+	// Rebooted means that the node went down under the run, which has
+	// therefore certainly ended; Status is ExitLost.
+	Rebooted bool `json:"rebooted,omitzero"`
+	// Reason explains a negative status or a failed stage-out.
+	Reason         string `json:"reason,omitzero"`
+	StageOutFailed bool   `json:"stageout_failed,omitzero"`
+	Ended          Time   `json:"ended"`
+	Usage          Usage  `json:"usage,omitzero"`
+}
+
+// ExecHost is exec_host: HOST/INDEX[*NCPUS] for each chunk. The job must have a Run.
+func (j *Job) ExecHost() string {
+	var parts []string
+	for number, chunk := range j.Spec.Request.EachChunk() {
+		slot := j.Run.Slots[number]
+		part := slot.Node + "/" + strconv.Itoa(slot.Index)
+		if cpus := chunk.N(ResCPUs); cpus != 1 {
+			part += "*" + strconv.FormatInt(cpus, 10)
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "+")
+}
+
+// ExecVnode is exec_vnode: (NODE:ncpus=N:...) for each chunk, with the amounts
+// that it takes from the node. The job must have a Run.
+func (j *Job) ExecVnode() string {
+	var parts []string
+	for number, chunk := range j.Spec.Request.EachChunk() {
+		part := "(" + j.Run.Slots[number].Node + ":ncpus=" + strconv.FormatInt(chunk.N(ResCPUs), 10)
+		for _, resource := range chunk {
+			switch {
+			case resource.Name == ResCPUs || resource.Name == ResMPIProcs || resource.Name == ResOMPThreads:
+			case resource.Kind == KindSize:
+				part += ":" + resource.Name + "=" + InKB(resource.N).Text
+			case resource.Kind.Numeric():
+				part += ":" + resource.Name + "=" + resource.Text
+			}
+		}
+		parts = append(parts, part+")")
+	}
+	return strings.Join(parts, "+")
+}
