@@ -113,29 +113,34 @@ func (r *reply) roundTrip(request call) error {
 
 // persist repeats attempt while the server is unreachable and may come back.
 func (c *Client) persist(ctx context.Context, attempt func() error) error {
-	began, maybeApplied := time.Now().Round(0), false
+	// The wall clock, unlike the monotonic one, counts a laptop's sleep.
+	began := time.Now().Round(0)
+	var sent time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
+		tried := time.Now().Round(0)
 		err := attempt()
 		down, ok := errors.AsType[*Unreachable](err)
 		if !ok {
 			return err
 		}
-		maybeApplied = maybeApplied || down.MaybeApplied
-		down.MaybeApplied = maybeApplied
-		patience := crashPatience
-		if maybeApplied {
-			patience = RetryWindow
+		if down.MaybeApplied && sent.IsZero() {
+			sent = tried
+		}
+		down.MaybeApplied = !sent.IsZero()
+		deadline := began.Add(max(crashPatience, c.Patience))
+		if down.MaybeApplied {
+			deadline = sent.Add(RetryWindow)
 		} else if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EACCES) {
-			patience = 0
+			deadline = began.Add(c.Patience)
 		}
 		select {
 		case <-ctx.Done():
 			return err
 		case <-time.After(pause):
 		}
-		// Checked last, and by the wall clock, so that a command that was
-		// stopped for long does not resend a request that the server forgot.
-		if time.Since(began) > max(patience, c.Patience) {
+		// Checked last, so that a command that was stopped for long does not
+		// resend a request that the server has forgotten.
+		if time.Now().After(deadline) {
 			return err
 		}
 	}

@@ -155,6 +155,14 @@ func (s Indices) Filter(keep func(index int) bool) Indices {
 	})
 }
 
+// Intersect is the indices in both sets. It walks the smaller one.
+func (s Indices) Intersect(other Indices) Indices {
+	if other.Count() < s.Count() {
+		s, other = other, s
+	}
+	return s.Filter(other.Contains)
+}
+
 func (s Indices) String() string {
 	var text []byte
 	for i, span := range s {

@@ -153,6 +153,8 @@ type Array struct {
 	Failed    int `json:"failed,omitzero"`
 	Broken    int `json:"broken,omitzero"`
 	Dropped   int `json:"dropped,omitzero"`
+	// Stop is set once the array as a whole has been deleted.
+	Stop *Stop `json:"stop,omitzero"`
 }
 
 // Queued is the number of subjobs that wait to run.
