@@ -1,0 +1,129 @@
+package confattr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// DefaultSched is the name of the one scheduler.
+const DefaultSched = "default"
+
+const maxQuanta = 15
+
+func schedObject() object[pbs.Sched] {
+	type sched = pbs.Sched
+	ageing := field[sched]{read: func(s *sched) []pbs.Attribute { return one(spanValue(s.Ageing)) }, write: writeAgeing}
+	return object[sched]{
+		kind: pbs.SchedObject,
+		attributes: []attribute[sched]{
+			{"policy", manager, choice(func(s *sched) *pbs.Policy { return &s.Policy }, pbs.MLFQ, pbs.MLFQStrict)},
+			{"quanta", manager, field[sched]{read: readQuanta, write: writeQuanta}},
+			{"quantum_clock", manager, choice(func(s *sched) *pbs.QuantumClock { return &s.Clock }, pbs.WallClock, pbs.CPUClock)},
+			{"ageing", manager, ageing},
+			{"aging", manager, ageing.alias()},
+		},
+		readOnly: "pbs_version",
+		dropped:  droppedFromSched(),
+	}
+}
+
+// parseSpan reads a PBS duration, or one with a unit. Unlike a walltime it
+// keeps milliseconds.
+func parseSpan(text string) (pbs.Duration, error) {
+	malformed := errors.New("write HH:MM:SS, or a number with ms, s, m, h or d, such as 250ms or 16m")
+	if strings.Contains(text, ":") {
+		span, err := pbs.ParseDuration(text)
+		if err != nil || strings.Contains(text, ".") {
+			return 0, malformed
+		}
+		return span, nil
+	}
+	text, scale := strings.ToLower(text), time.Duration(1)
+	if days, ok := strings.CutSuffix(text, "d"); ok && strings.Trim(days, "0123456789.") == "" {
+		text, scale = days+"h", 24
+	} else if strings.Trim(text, "0123456789.") == "" {
+		text += "s"
+	}
+	span, err := time.ParseDuration(text)
+	if err != nil || span < 0 || span > 100*365*24*time.Hour/scale || span*scale%time.Millisecond != 0 {
+		return 0, malformed
+	}
+	return pbs.DurationOf(span * scale), nil
+}
+
+func spanValue(span pbs.Duration) pbs.Value {
+	value := pbs.Amount(pbs.KindDuration, int64(span))
+	if span%pbs.Second != 0 {
+		value.Text = strconv.FormatInt(int64(span), 10) + "ms"
+	}
+	return value
+}
+
+func writeAgeing(_ *edit, sched *pbs.Sched, setting pbs.Setting) (err error) {
+	switch setting.Op {
+	case pbs.Unset:
+		sched.Ageing = pbs.DefaultSched().Ageing
+	case pbs.Assign:
+		sched.Ageing, err = parseSpan(string(setting.Value))
+	default:
+		err = errors.New("use = and the time itself")
+	}
+	return err
+}
+
+func readQuanta(sched *pbs.Sched) []pbs.Attribute {
+	var words []string
+	for _, quantum := range sched.Quanta {
+		words = append(words, spanValue(quantum).Text)
+	}
+	return one(listValue(words))
+}
+
+func writeQuanta(_ *edit, sched *pbs.Sched, setting pbs.Setting) error {
+	if setting.Op == pbs.Unset {
+		sched.Quanta = pbs.DefaultSched().Quanta
+		return nil
+	}
+	var quanta []pbs.Duration
+	if setting.Op != pbs.Assign {
+		quanta = slices.Clone(sched.Quanta)
+	}
+	for _, word := range splitList(setting.Value) {
+		quantum, err := parseSpan(word)
+		switch at := slices.Index(quanta, quantum); {
+		case err != nil:
+			return err
+		case quantum == 0:
+			return errors.New("a quantum must be at least 1ms")
+		case setting.Op != pbs.Subtract && len(quanta) == maxQuanta:
+			return fmt.Errorf("give at most %d quanta", maxQuanta)
+		case setting.Op != pbs.Subtract:
+			quanta = append(quanta, quantum)
+		case at < 0:
+			return fmt.Errorf("no level has the quantum %s", word)
+		default:
+			quanta = slices.Delete(quanta, at, at+1)
+		}
+	}
+	if len(quanta) == 0 {
+		return errors.New("keep at least one quantum, or unset quanta for the default")
+	}
+	sched.Quanta = quanta
+	return nil
+}
+
+func (e *edit) applyToSched(directive *pbs.Directive) error {
+	switch {
+	case directive.Name != "" && directive.Name != DefaultSched:
+		return pbs.ErrInvalidRequest.Because("there is no sched %.100q: one scheduler, named %s, serves the whole cluster", directive.Name, DefaultSched)
+	case directive.Verb == pbs.Delete:
+		return pbs.ErrInvalidRequest.Because("the scheduler cannot be deleted: to pause it, set server scheduling = False")
+	}
+	return schedObject().apply(e, &e.config.Sched, directive.Settings)
+}

@@ -1,0 +1,123 @@
+package confattr
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// NextJobNumber is the server attribute that continues a site's job numbers.
+const NextJobNumber = "next_job_number"
+
+// maxJobNumber is the largest max_job_sequence_id of OpenPBS.
+const maxJobNumber = 999_999_999_999
+
+func serverObject() object[pbs.Server] {
+	type server = pbs.Server
+	initial := pbs.DefaultServer()
+	own := []attribute[server]{
+		{"scheduling", operator, toggle(func(s *server) *bool { return &s.Scheduling }, initial.Scheduling)},
+		{"default_queue", operator, text(func(s *server) *string { return &s.DefaultQueue }, checkQueue)},
+		{"managers", manager, accessList(func(s *server) *pbs.AccessList { return &s.Managers }, false)},
+		{"operators", manager, accessList(func(s *server) *pbs.AccessList { return &s.Operators }, false)},
+		{"acl_roots", manager, accessList(func(s *server) *pbs.AccessList { return &s.Roots }, false)},
+		{"query_other_jobs", manager, toggle(func(s *server) *bool { return &s.QueryOtherJobs }, initial.QueryOtherJobs)},
+		{"job_history_enable", manager, toggle(func(s *server) *bool { return &s.HistoryEnabled }, initial.HistoryEnabled)},
+		{"job_history_duration", manager, amount(func(s *server) *pbs.Duration { return &s.HistoryDuration }, pbs.KindDuration, initial.HistoryDuration, 0, math.MaxInt64)},
+		{"keep_completed", manager, field[server]{write: writeKeepCompleted}},
+		// These arguments reach every user's jobs, which is more than an operator may do.
+		{"default_qsub_arguments", manager, text(func(s *server) *string { return &s.QsubArguments }, nil)},
+		{"jobscript_max_size", manager, scriptSize()},
+		{"mail_from", manager, text(func(s *server) *string { return &s.Mail.From }, checkMailWord)},
+		{"mail_domain", manager, text(func(s *server) *string { return &s.Mail.Domain }, checkMailWord)},
+		// The server runs this program as its own user.
+		{"mailer", manager, text(func(s *server) *string { return &s.Mail.Mailer }, checkMailer)},
+		{"smtp_server", manager, text(func(s *server) *string { return &s.Mail.SMTPServer }, checkSMTPServer)},
+		{NextJobNumber, manager, jobNumber()},
+	}
+	return object[server]{
+		kind:       pbs.ServerObject,
+		attributes: slices.Concat(own, within(func(s *server) *pbs.Rules { return &s.Rules }, ruleAttributes(initial.Rules))),
+		readOnly:   "server_state server_host total_jobs state_count resources_assigned pbs_version license_count flicenses net_counter",
+		dropped:    droppedFromServer(),
+	}
+}
+
+func checkQueue(e *edit, name string) error {
+	if e.config.Queue(name) == nil {
+		return pbs.ErrUnknownQueue.Because("there is no queue %q: create it first", name)
+	}
+	return nil
+}
+
+// writeKeepCompleted only lengthens history. Torque sites keep jobs for a few
+// minutes to spare their server, not because they want them forgotten.
+func writeKeepCompleted(e *edit, server *pbs.Server, setting pbs.Setting) error {
+	if setting.Op == pbs.Unset {
+		return nil
+	}
+	value, err := combine(pbs.KindDuration, pbs.Value{}, setting)
+	if kept := pbs.Duration(value.N); kept >= server.HistoryDuration {
+		server.HistoryDuration = kept
+	} else {
+		e.drop(setting.Name, fmt.Sprintf("finished jobs are kept longer, for %s; job_history_duration sets that", server.HistoryDuration))
+	}
+	return err
+}
+
+func scriptSize() field[pbs.Server] {
+	plain := amount(func(s *pbs.Server) *int64 { return &s.MaxScriptBytes }, pbs.KindSize, 0, 1, 1<<62)
+	capped := plain
+	capped.write = func(e *edit, server *pbs.Server, setting pbs.Setting) error {
+		err := plain.write(e, server, setting)
+		if server.MaxScriptBytes > pbs.MaxScriptBytes {
+			server.MaxScriptBytes = 0
+			e.drop(setting.Name, "a script may have at most "+pbs.FormatSize(pbs.MaxScriptBytes))
+		}
+		return err
+	}
+	return capped
+}
+
+// jobNumber refuses += and -=, because the stored number is only a floor under
+// the one that is listed.
+func jobNumber() field[pbs.Server] {
+	plain := amount(func(s *pbs.Server) *uint64 { return &s.FirstJobNumber }, pbs.KindLong, 0, 0, maxJobNumber)
+	return field[pbs.Server]{
+		read: func(server *pbs.Server) []pbs.Attribute { return one(pbs.Long(int64(server.FirstJobNumber))) },
+		write: func(e *edit, server *pbs.Server, setting pbs.Setting) error {
+			if setting.Op == pbs.Add || setting.Op == pbs.Subtract {
+				return errors.New("use = and the number itself")
+			}
+			return plain.write(e, server, setting)
+		},
+	}
+}
+
+func checkMailWord(_ *edit, word string) error {
+	if strings.HasPrefix(word, "-") || strings.ContainsAny(word, " \t<>(),;:\"\\") {
+		return errors.New("write a bare name or address, such as example.org or pbs@example.org")
+	}
+	return nil
+}
+
+func checkMailer(_ *edit, program string) error {
+	if !strings.HasPrefix(program, "/") {
+		return errors.New("write the full path of a program that works like /usr/sbin/sendmail")
+	}
+	return nil
+}
+
+func checkSMTPServer(_ *edit, address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if number, _ := strconv.Atoi(port); err != nil || host == "" || strings.ContainsAny(host, " \t/@") || number < 1 || number > math.MaxUint16 {
+		return errors.New("write HOST:PORT, such as mail.example.org:25")
+	}
+	return nil
+}
