@@ -1,0 +1,153 @@
+package mail
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	gomail "github.com/wneessen/go-mail"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+const (
+	maxRecipients = 50
+	// maxLineBytes keeps each line within SMTP's limit of 998.
+	maxLineBytes = 900
+)
+
+// letter is one mail about one job, with the settings of its moment.
+type letter struct {
+	job  string
+	from string
+	to   []string
+	// refused holds the addresses that get no mail.
+	refused []string
+	body    string
+	date    pbs.Time
+	via     pbs.Mail
+}
+
+// wanted reports whether the job's mail points ask for mail about the event.
+func wanted(event pbs.Event) bool {
+	if event.NoMail {
+		return false
+	}
+	job := event.Job
+	asked := func(points string) bool { return strings.ContainsAny(cmp.Or(job.Spec.MailPoints, "a"), points) }
+	if asked("np") || job.ID.IsSubjob() && !asked("j") {
+		return false
+	}
+	switch event.Kind {
+	case pbs.EventStarted:
+		return asked("b")
+	case pbs.EventEnded:
+		return asked("e") || asked("a") && status(job) < 0 || asked("f") && status(job) != 0
+	case pbs.EventAborted:
+		return asked("a")
+	case pbs.EventDeleted:
+		user, _, _ := strings.Cut(event.By, "@")
+		return asked("a") && !(pbs.Caller{User: user}).Owns(job.Spec)
+	}
+	return false
+}
+
+func status(job *pbs.Job) int {
+	if job.End == nil || job.End.Status == nil {
+		return 0
+	}
+	return *job.End.Status
+}
+
+func body(id string, event pbs.Event) string {
+	job := event.Job
+	lines := []string{"PBS Job Id: " + id, "Job Name:   " + job.Spec.Name}
+	switch event.Kind {
+	case pbs.EventStarted:
+		lines = append(lines, "Begun execution")
+	case pbs.EventAborted:
+		lines = append(lines, "Aborted by PBS Server", event.Reason)
+	case pbs.EventDeleted:
+		lines = append(lines, "Aborted by PBS Server", "Job deleted at request of "+event.By)
+	case pbs.EventEnded:
+		if status(job) < 0 {
+			lines = append(lines, "Aborted by PBS Server", job.Comment)
+		}
+		lines = append(lines, "Execution terminated", fmt.Sprintf("Exit_status=%d", status(job)))
+		if job.Run != nil && job.End != nil {
+			for _, used := range job.End.Usage.Resources(job.Spec.Request) {
+				lines = append(lines, "resources_used."+used.Name+"="+used.Text)
+			}
+		}
+	}
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString(oneLine(line) + "\r\n")
+	}
+	return text.String()
+}
+
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text[:min(len(text), maxLineBytes)])
+}
+
+// recipients splits the job's addresses into those to use and those to refuse.
+func recipients(spec *pbs.Spec, domain string) (usable, refused []string) {
+	users := spec.MailUsers
+	if len(users) == 0 {
+		users = []string{spec.Owner}
+	}
+	// Scripts write $USER in directives, where no shell expands it.
+	owner := strings.NewReplacer("$USER", spec.Owner, "${USER}", spec.Owner)
+	for _, user := range users {
+		switch address := qualify(owner.Replace(user), cmp.Or(domain, spec.Host)); {
+		case !isPlainAddress(address) || len(usable) == maxRecipients:
+			refused = append(refused, user)
+		case !slices.Contains(usable, address):
+			usable = append(usable, address)
+		}
+	}
+	return usable, refused
+}
+
+func qualify(address, domain string) string {
+	if strings.Contains(address, "@") {
+		return address
+	}
+	return address + "@" + domain
+}
+
+// isPlainAddress is stricter than the standard for mail, because sendmail
+// takes some valid addresses for options, files, commands or routes.
+func isPlainAddress(address string) bool {
+	user, domain, _ := strings.Cut(address, "@")
+	plain := func(part, extra string) bool {
+		return part != "" && part[0] != '-' && !strings.Contains("."+part+".", "..") && !strings.ContainsFunc(part, func(r rune) bool {
+			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(extra, r)
+		})
+	}
+	return len(address) <= 254 && plain(user, "._-+='") && plain(domain, "._-")
+}
+
+func (l letter) message() (*gomail.Msg, error) {
+	// Quoted-printable would turn Exit_status=0 into Exit_status=3D0 for mail filters.
+	message := gomail.NewMsg(gomail.WithEncoding(gomail.NoEncoding), gomail.WithNoDefaultUserAgent())
+	if err := message.From(l.from); err != nil {
+		return nil, err
+	}
+	if err := message.To(l.to...); err != nil {
+		return nil, err
+	}
+	message.Subject("PBS JOB " + l.job)
+	message.SetDateWithValue(l.date.Local())
+	message.SetGenHeader("Auto-Submitted", "auto-generated")
+	message.SetBodyString(gomail.TypeTextPlain, l.body)
+	return message, nil
+}
