@@ -3,6 +3,7 @@ module github.com/peerbatch/peerbatch
 go 1.26
 
 require (
+	github.com/agnivade/levenshtein v1.2.1 // indirect
 	github.com/armon/go-metrics v0.4.1 // indirect
 	github.com/boltdb/bolt v1.3.1 // indirect
 	github.com/fatih/color v1.13.0 // indirect

@@ -58,6 +58,16 @@ func (e Environment) All() iter.Seq2[string, string] {
 	}
 }
 
+// Lookup finds a variable.
+func (e Environment) Lookup(name string) (string, bool) {
+	for have, value := range e.All() {
+		if have == name {
+			return value, true
+		}
+	}
+	return "", false
+}
+
 // Digest names a stored script or environment by its content. The empty
 // digest stands for no content.
 type Digest string
