@@ -40,8 +40,8 @@ func (c Context) isThisCluster(typed string) bool {
 	return c.Server == "" || pbs.NamesCluster(typed, c.Server, c.Host)
 }
 
-// maxSettings bounds the work that one request can cause.
-const maxSettings = 1000
+// MaxSettings bounds the work that one request can cause.
+const MaxSettings = 1000
 
 // edit is a spec that is being changed. Its slices are shared with the
 // published record, so setters replace them and never write into them.
@@ -53,8 +53,8 @@ type edit struct {
 // Apply changes spec by the settings, in order, or not at all. Settings of
 // Resource_List only edit spec.Asked; package request gives them meaning.
 func Apply(spec *pbs.Spec, settings []pbs.Setting, context Context) error {
-	if len(settings) > maxSettings {
-		return pbs.ErrInvalidRequest.Because("%d attributes were given, and the limit is %d", len(settings), maxSettings)
+	if len(settings) > MaxSettings {
+		return pbs.ErrInvalidRequest.Because("%d attributes were given, and the limit is %d", len(settings), MaxSettings)
 	}
 	next := *spec
 	e := edit{&next, context}
@@ -84,9 +84,6 @@ func find(name string) *attribute {
 	}
 	return nil
 }
-
-// IsName reports whether a job attribute has that name, in any letter case.
-func IsName(name string) bool { return find(name) != nil }
 
 func (e edit) apply(setting pbs.Setting) *pbs.Error {
 	name := setting.FullName()
@@ -149,8 +146,8 @@ func (e edit) ask(resource, value string) *pbs.Error {
 	if value != "" {
 		e.Asked = append(e.Asked, pbs.Ask{Name: resource, Value: value})
 	}
-	if len(e.Asked) > maxSettings {
-		return refuse(pbs.ErrBadValue, "a job can ask for at most %d resources", maxSettings)
+	if len(e.Asked) > MaxSettings {
+		return refuse(pbs.ErrBadValue, "a job can ask for at most %d resources", MaxSettings)
 	}
 	return nil
 }

@@ -1,0 +1,199 @@
+package submit
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/peerbatch/peerbatch/pkg/jobscript"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
+)
+
+// unborn is the number of a job that has none yet. No real path holds it, so
+// it marks the parts of a path that depend on the job's id.
+const unborn = math.MaxInt64
+
+// withoutNumber shows a path of a job that has no number yet.
+func withoutNumber(path string) string {
+	return strings.ReplaceAll(path, strconv.Itoa(unborn), "<number>")
+}
+
+// pathError is an output path that cannot be written.
+type pathError struct{ error }
+
+// resolveDirectories makes -d absolute, and returns PBS_O_WORKDIR.
+func resolveDirectories(request *jobscript.Request) (workDir string, err error) {
+	workDir, err = os.Getwd()
+	if err != nil {
+		return "", fmt.Errorf("the current directory cannot be found; change to one that exists: %w", err)
+	}
+	if setting := request.Find(jobattr.InitDir); setting != nil && setting.Value != "" {
+		dir, err := existingDirectory(setting.From, string(setting.Value), workDir)
+		if err != nil {
+			return "", err
+		}
+		setting.Value = pbs.Text(dir)
+	}
+	if request.WorkDir.Value != "" {
+		return existingDirectory(request.WorkDir, request.WorkDir.Value, workDir)
+	}
+	return workDir, nil
+}
+
+func existingDirectory(option jobscript.Option, typed, workDir string) (string, error) {
+	job := pbs.Job{Spec: &pbs.Spec{WorkDir: pbs.Text(workDir)}}
+	dir := job.ExpandPath(typed+"/", accountContext(job.Spec, typed, os.LookupEnv))
+	if !filepath.IsAbs(dir) {
+		dir = workDir + "/" + dir
+	}
+	err := unix.Access(dir, unix.X_OK)
+	if err == nil && strings.Contains(dir, "/../") {
+		// ".." after a symbolic link leads where the kernel says, not where the text does.
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	switch {
+	case err == nil:
+		return filepath.Clean(dir), nil
+	case option.Letter == 'w' && strings.Contains(typed, "="):
+		return "", option.Illegal("%q is no directory; attributes are set with -W", pbs.Excerpt(typed))
+	}
+	return "", option.Origin.Errorf(jobscript.StatusFailure, "cannot use the directory %q of -%c: %v; create it, or name another", pbs.Excerpt(typed), option.Letter, err)
+}
+
+// accountContext is what a typed path may depend on. Few paths need the
+// account, and looking it up reads a file.
+func accountContext(spec *pbs.Spec, typed string, lookup func(string) (string, bool)) pbs.PathContext {
+	context := pbs.PathContext{Lookup: lookup}
+	if strings.ContainsAny(typed, "~$:") {
+		if account, err := user.Current(); err == nil {
+			spec.Owner, context.Home = account.Username, account.HomeDir
+		}
+	}
+	return context
+}
+
+func isThisHost(name string) bool {
+	if name == "" || strings.EqualFold(name, "localhost") {
+		return true
+	}
+	host, err := os.Hostname()
+	return err == nil && pbs.SameHost(name, host)
+}
+
+func outputAttribute(stream pbs.Stream) string {
+	if stream == pbs.Stderr {
+		return jobattr.ErrorPath
+	}
+	return jobattr.OutputPath
+}
+
+// output is where one stream of a job that is not yet submitted would go.
+type output struct {
+	stream pbs.Stream
+	spec   pbs.Spec
+	// setting is nil for the default path.
+	setting *jobscript.Setting
+	context pbs.PathContext
+}
+
+// findOutput gives a path that names an existing directory its trailing
+// slash. It returns nil for a path on another host.
+func findOutput(stream pbs.Stream, spec *pbs.Spec, request *jobscript.Request, environment pbs.Environment) *output {
+	o := &output{stream: stream, spec: *spec, setting: request.Find(outputAttribute(stream))}
+	file := &o.spec.Stdout
+	if stream == pbs.Stderr {
+		file = &o.spec.Stderr
+	}
+	if !isThisHost(file.Host) {
+		return nil
+	}
+	if file.Path == "" {
+		return o
+	}
+	o.context = accountContext(&o.spec, string(o.setting.Value), environment.Lookup)
+	plain := pbs.Job{ID: pbs.JobID{Seq: unborn}, Spec: new(o.spec)}
+	plain.Spec.TorqueArray, plain.Spec.Keep = false, ""
+	if info, err := os.Stat(plain.OutputPath(stream, o.context)); err == nil && info.IsDir() || file.Path == "~" {
+		file.Path, o.setting.Value = file.Path+"/", o.setting.Value+"/"
+	}
+	return o
+}
+
+// checkOutputs refuses a job whose output could not be written. It creates nothing.
+func checkOutputs(spec *pbs.Spec, request *jobscript.Request, environment pbs.Environment) error {
+	for _, stream := range []pbs.Stream{pbs.Stdout, pbs.Stderr} {
+		o := findOutput(stream, spec, request, environment)
+		switch {
+		case o == nil || spec.Destination(stream) != stream:
+		case strings.Contains(spec.Keep, string(stream)) && !strings.Contains(spec.Keep, "d"):
+			if o.setting != nil {
+				request.Notef(o.setting.From.Origin, "-%s did not apply, because -k %s keeps the file where the job starts; -k %[2]sd would use it", stream, spec.Keep)
+			}
+		// What another account may write is not for this one to say.
+		case spec.RunAs != "" && !isSelf(spec.RunAs):
+		default:
+			if err := o.check(request); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func isSelf(name string) bool {
+	account, err := user.Current()
+	return err == nil && account.Username == name
+}
+
+func (o *output) check(request *jobscript.Request) error {
+	job := pbs.Job{ID: pbs.JobID{Seq: unborn}, Spec: &o.spec}
+	if len(o.spec.Indices) > 0 {
+		job.ID = pbs.ArrayID(unborn)
+	}
+	culprit, err := checkWritable(job.OutputPath(o.stream, o.context))
+	if err == nil {
+		return nil
+	}
+	var origin jobscript.Origin
+	typed, fix := "the default file", "submit from another directory, or give -"+string(o.stream)+" PATH"
+	if o.setting != nil {
+		origin, typed, fix = o.setting.From.Origin, strconv.Quote(pbs.Excerpt(string(o.setting.Value))), "name another path"
+	}
+	if errors.Is(err, fs.ErrNotExist) && len(o.spec.Depend) > 0 {
+		request.Notef(origin, "the directory %s does not exist, and must by the time the job starts", pbs.Excerpt(culprit))
+		return nil
+	} else if errors.Is(err, fs.ErrNotExist) {
+		fix = "create the directory first"
+	}
+	return &pathError{fmt.Errorf("cannot write %s to %s: %q: %w; %s%s", outputAttribute(o.stream), typed, pbs.Excerpt(withoutNumber(culprit)), err, fix, origin)}
+}
+
+// checkWritable checks a path as far as it is known before the job runs, and
+// returns the part of it that is at fault.
+func checkWritable(path string) (culprit string, err error) {
+	known := path
+	for _, mark := range []string{"$", "^array_index^", strconv.Itoa(unborn)} {
+		known, _, _ = strings.Cut(known, mark)
+	}
+	dir := known[:strings.LastIndexByte(known, '/')+1]
+	switch unknown := path[len(known):]; {
+	// A variable that only the job has may hold slashes, even the first.
+	case strings.Contains(unknown, "/") || strings.HasPrefix(unknown, "$") && known == dir:
+		return dir, unix.Access(dir, unix.X_OK)
+	case unknown == "":
+		if err := unix.Access(path, unix.W_OK); !errors.Is(err, syscall.ENOENT) {
+			return path, err
+		}
+	}
+	return dir, unix.Access(dir, unix.W_OK|unix.X_OK)
+}
