@@ -1,0 +1,159 @@
+package launch
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/peerbatch/peerbatch/pkg/mom/proc"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// Transfer is one file or folder to stage. Exec may be relative to the job's directory.
+type Transfer struct {
+	Exec    pbs.Text `json:"exec"`
+	Storage pbs.Text `json:"storage"`
+}
+
+// transfers takes the submit host's files to be mounted here, as for output.
+func (n *Node) transfers(job *pbs.Job, stagings []pbs.Staging, context pbs.PathContext) ([]Transfer, *Failure) {
+	var transfers []Transfer
+	for _, s := range stagings {
+		if !pbs.NamesCluster(s.Host, n.Name, n.Host) && !pbs.NamesCluster(s.Host, context.Server, job.Spec.Host) {
+			return nil, Failf(pbs.ExitNotStarted, "cannot stage %q with host %s: only this node and the submit host %s are supported; copy it in the script instead", s.Storage, s.Host, job.Spec.Host)
+		}
+		transfers = append(transfers, Transfer{
+			Exec:    pbs.Text(job.ExpandPath(string(s.Exec), context)),
+			Storage: pbs.Text(under(context.Home, job.ExpandPath(string(s.Storage), context))),
+		})
+	}
+	return transfers, nil
+}
+
+func (l *Launcher) stageIn(ctx context.Context, t *thread, site *Site, transfers []Transfer) error {
+	for _, transfer := range transfers {
+		from := string(transfer.Storage)
+		to := landing(from, under(string(site.Dir), string(transfer.Exec)))
+		if sameFile(from, to) {
+			continue
+		}
+		// What the user had there before is not ours to remove.
+		if _, err := os.Lstat(to); err != nil {
+			site.Staged = append(site.Staged, pbs.Text(to))
+		}
+		if err := l.copy(ctx, t, site.User, from, to); err != nil {
+			return fmt.Errorf("cannot stage in %q: %w; correct -W stagein", from, err)
+		}
+	}
+	return nil
+}
+
+// stageOut tries every file, and returns those that now have a copy elsewhere.
+func (l *Launcher) stageOut(ctx context.Context, t *thread, site *Site) (copied []pbs.Text, firstErr error) {
+	for _, transfer := range site.StageOut {
+		sources := matches(string(site.Dir), string(transfer.Exec))
+		for _, from := range sources {
+			to := landing(from, string(transfer.Storage))
+			var err error
+			switch {
+			case sameFile(from, to):
+				continue
+			case len(sources) > 1 && to == string(transfer.Storage):
+				err = fmt.Errorf("several files match, but %q is not a folder", to)
+			default:
+				err = l.copy(ctx, t, site.User, from, to)
+			}
+			if err != nil && firstErr == nil {
+				firstErr = fmt.Errorf("cannot stage out %q: %w; the job's files are kept in %q", from, err, site.Dir)
+			}
+			// "stageout=.@host:results" must not remove a home directory.
+			if err == nil && !encloses(from, string(site.Dir)) {
+				copied = append(copied, pbs.Text(from))
+			}
+		}
+	}
+	return copied, firstErr
+}
+
+// matches expands wildcards as a shell does: hidden files need a leading dot,
+// and a pattern that matches nothing stands for itself.
+func matches(dir, pattern string) []string {
+	literal := under(dir, pattern)
+	escaped := strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`).Replace(dir)
+	found, _ := filepath.Glob(under(escaped, pattern)) // a malformed pattern matches nothing
+	var visible []string
+	for _, name := range found {
+		if !strings.HasPrefix(path.Base(name), ".") || strings.HasPrefix(path.Base(pattern), ".") {
+			visible = append(visible, name)
+		}
+	}
+	if len(visible) == 0 {
+		return []string{literal}
+	}
+	return visible
+}
+
+// landing is where cp would put from.
+func landing(from, to string) string {
+	if hasType(to, os.ModeDir) && !sameFile(from, to) {
+		return under(to, path.Base(from))
+	}
+	return to
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+func encloses(folder, dir string) bool {
+	for ; !sameFile(folder, dir); dir = path.Dir(dir) {
+		if dir == path.Dir(dir) {
+			return false
+		}
+	}
+	return true
+}
+
+// copy runs cp as the user. Unlike a copy made by this thread, it can be
+// killed, and it cannot read the daemon's /proc/self.
+func (l *Launcher) copy(ctx context.Context, t *thread, user User, from, to string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	fd, err := unix.MemfdCreate("cp", unix.MFD_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	messages := os.NewFile(uintptr(fd), "cp")
+	defer messages.Close()
+	origin := proc.Origin{Marker: rand.Text(), UID: user.UID}
+	family, err := l.spawn(t, user, origin, command{
+		Path: "/bin/cp", Args: []string{"cp", "-RHTp", "--", from, to},
+		Env: []string{proc.MarkerVariable + "=" + origin.Marker},
+	}, fd, fd, fd)
+	if err != nil {
+		return errors.Join(err, t.become(user))
+	}
+	select {
+	case <-family.Exited():
+	case <-ctx.Done():
+	}
+	family.Close()
+	if err := errors.Join(t.become(user), ctx.Err()); err != nil || *family.Status() == 0 {
+		return err
+	}
+	said, _ := io.ReadAll(io.NewSectionReader(messages, 0, 500)) // the failure stands without its words
+	line, _, _ := bytes.Cut(said, []byte("\n"))
+	return fmt.Errorf("%s (status %d)", line, ExitStatus(*family.Status()))
+}

@@ -1,0 +1,118 @@
+package mom
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/mom/launch"
+	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/trust"
+)
+
+type serverStream = api.Stream[api.FromNode, api.ToNode]
+
+// uplink carries the supervisor's reports to the server.
+type uplink struct {
+	mu     sync.Mutex
+	server *serverStream
+	// held are the results that wait for the server to come up.
+	held []pbs.Result
+}
+
+func (u *uplink) send(message api.FromNode) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.server == nil {
+		u.held = append(u.held, message.Results...)
+	} else if message.Samples == nil || u.server.Backlog() < supervisor.SampleBacklog {
+		u.server.Send(message)
+	}
+}
+
+func (u *uplink) open(server *serverStream, hello api.Hello) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	server.Send(api.FromNode{Hello: &hello})
+	if u.held != nil {
+		server.Send(api.FromNode{Results: u.held})
+	}
+	u.server, u.held = server, nil
+}
+
+// serve holds one session with the server. It returns nil when the server or
+// the supervisor is lost.
+func (a *agent) serve(ctx context.Context, at *attachment) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var up uplink
+	go func() {
+		defer cancel()
+		for report, err := at.stream.Receive(); err == nil; report, err = at.stream.Receive() {
+			up.send(report.FromNode)
+		}
+	}()
+	server := a.connect(ctx)
+	if server == nil {
+		return nil
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, server.Close)()
+	hello := at.hello
+	hello.Node, hello.Host, hello.Resources = a.node.Name, a.node.Host, a.resources
+	up.open(server, hello)
+	slog.Info("connected to the server", "runs", len(hello.Runs))
+
+	orders := newDispatcher(a.prepare, at.stream.Send)
+	for {
+		message, err := server.Receive()
+		if err != nil {
+			if ctx.Err() == nil {
+				slog.Warn("lost the server", "error", err)
+			}
+			return nil
+		}
+		orders.dispatch(message)
+		if message.Shutdown {
+			orders.wait()
+			at.stream.Flush()
+			return errShutdown
+		}
+	}
+}
+
+// connect returns nil if ctx ends first.
+func (a *agent) connect(ctx context.Context) *serverStream {
+	var logged string
+	for wait := time.Millisecond; ctx.Err() == nil; wait = min(2*wait, longestPause) {
+		server, err := api.OpenSession[api.FromNode, api.ToNode](ctx, a.client, api.PathNode)
+		if err == nil {
+			return server
+		}
+		if wait == longestPause && err.Error() != logged {
+			logged = err.Error()
+			slog.Warn("waiting for the server", "error", err)
+		}
+		pause(ctx, wait)
+	}
+	return nil
+}
+
+// prepare waits for the user to be looked up.
+func (a *agent) prepare(start *api.Start) *supervisor.Start {
+	order := &supervisor.Start{Control: start.Control}
+	user := start.Job.Spec.User()
+	switch account, err := a.accounts.ByName(user); {
+	case errors.Is(err, trust.ErrNoAccount):
+		order.Failure = launch.Failf(pbs.ExitBadUser, "node %s has no user %s: create the account there", a.node.Name, user)
+	case err != nil:
+		order.Failure = launch.Failf(pbs.ExitRetry, "node %s cannot look up %v", a.node.Name, err)
+	default:
+		order.Plan, order.Failure = a.node.Plan(start, account)
+	}
+	return order
+}

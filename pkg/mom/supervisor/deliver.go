@@ -1,0 +1,72 @@
+package supervisor
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/mom/launch"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// rememberedDeliveries is per run, and far more than are retried at one time.
+const rememberedDeliveries = 64
+
+var errNotRunning = errors.New("the job is not running on this node")
+
+func (s *supervisor) answer(delivery *api.Delivery, err error) {
+	answer := &api.Delivered{ID: delivery.ID}
+	if err != nil {
+		answer.Problem = err.Error()
+	}
+	s.tell(api.FromNode{Delivered: answer})
+}
+
+// enqueue holds a delivery until the job has started.
+func (r *run) enqueue(delivery *api.Delivery) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case slices.Contains(r.Delivered, delivery.ID):
+		r.answer(delivery, nil)
+	case r.ended:
+		r.answer(delivery, errNotRunning)
+	default:
+		r.deliveries = append(r.deliveries, delivery)
+		poke(r.changed)
+	}
+}
+
+// deliver notes each delivery before making it, so none is made twice.
+func (r *run) deliver() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, delivery := range r.deliveries {
+		if slices.Contains(r.Delivered, delivery.ID) {
+			r.answer(delivery, nil)
+			continue
+		}
+		r.Delivered = append(r.Delivered[max(0, len(r.Delivered)+1-rememberedDeliveries):], delivery.ID)
+		r.save()
+		if delivery.Signal != nil {
+			r.signalled = true
+			r.answer(delivery, r.family.Signal(syscall.Signal(*delivery.Signal)))
+		} else if site := r.Site; delivery.Message != nil {
+			go func() { r.answer(delivery, r.write(site, delivery.Message)) }()
+		}
+	}
+	r.deliveries = nil
+}
+
+// write puts a message in a joined file once.
+func (r *run) write(site *launch.Site, message *pbs.MessageAction) error {
+	line := strings.TrimSuffix(string(message.Text), "\n")
+	if message.Stdout {
+		if err := r.launcher.Say(site, pbs.Stdout, line); err != nil || !message.Stderr || site.Stdout.Path == site.Stderr.Path {
+			return err
+		}
+	}
+	return r.launcher.Say(site, pbs.Stderr, line)
+}

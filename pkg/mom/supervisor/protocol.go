@@ -1,0 +1,38 @@
+package supervisor
+
+import (
+	"path/filepath"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/mom/launch"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// Protocol numbers the messages below. A supervisor can be older than its mom.
+const Protocol = 1
+
+// Socket is where the supervisor of that folder listens. It serves one mom at
+// a time: a new connection ends the one before.
+func Socket(dir string) string { return filepath.Join(dir, "supervisor.sock") }
+
+// Order is one message to the supervisor, with the meaning of api.ToNode.
+type Order struct {
+	Start    *Start        `json:"start,omitzero"`
+	Control  *api.Control  `json:"control,omitzero"`
+	Forget   []pbs.RunID   `json:"forget,omitzero"`
+	Delivery *api.Delivery `json:"delivery,omitzero"`
+}
+
+// Start has a Plan, or the Failure to draw one up, which is noted like any other result.
+type Start struct {
+	Control api.Control     `json:"control"`
+	Plan    *launch.Plan    `json:"plan,omitzero"`
+	Failure *launch.Failure `json:"failure,omitzero"`
+}
+
+// Report is one message from the supervisor. The first on a connection has a
+// Hello with Journal and Runs, drawn up after the last order of the connection before.
+type Report struct {
+	Protocol int `json:"protocol,omitzero"`
+	api.FromNode
+}
