@@ -44,7 +44,9 @@ func wanted(event pbs.Event) bool {
 	case pbs.EventStarted:
 		return asked("b")
 	case pbs.EventEnded:
-		return asked("e") || asked("a") && status(job) < 0 || asked("f") && status(job) != 0
+		return asked("e") || asked("a") && fault(job) != "" || asked("f") && status(job) != 0
+	case pbs.EventRequeued:
+		return asked("a") && status(job) == pbs.ExitRetry && job.RunCount >= pbs.MaxRunAttempts
 	case pbs.EventAborted:
 		return asked("a")
 	case pbs.EventDeleted:
@@ -61,6 +63,17 @@ func status(job *pbs.Job) int {
 	return *job.End.Status
 }
 
+// fault says why an ended job was killed for a limit or could not start, if so.
+func fault(job *pbs.Job) string {
+	switch {
+	case job.Array != nil && job.Array.Broken > 0:
+		return fmt.Sprintf("%d of its subjobs exceeded a limit or could not run", job.Array.Broken)
+	case status(job) < 0:
+		return cmp.Or(job.Comment, "Job exceeded a limit or could not run")
+	}
+	return ""
+}
+
 func body(id string, event pbs.Event) string {
 	job := event.Job
 	lines := []string{"PBS Job Id: " + id, "Job Name:   " + job.Spec.Name}
@@ -70,10 +83,12 @@ func body(id string, event pbs.Event) string {
 	case pbs.EventAborted:
 		lines = append(lines, "Aborted by PBS Server", event.Reason)
 	case pbs.EventDeleted:
-		lines = append(lines, "Aborted by PBS Server", "Job deleted at request of "+event.By)
+		lines = append(lines, "Aborted by PBS Server", "Job deleted at request of "+event.By, job.Comment)
+	case pbs.EventRequeued:
+		lines = append(lines, "Aborted by PBS Server", fault(job))
 	case pbs.EventEnded:
-		if status(job) < 0 {
-			lines = append(lines, "Aborted by PBS Server", job.Comment)
+		if reason := fault(job); reason != "" {
+			lines = append(lines, "Aborted by PBS Server", reason)
 		}
 		lines = append(lines, "Execution terminated", fmt.Sprintf("Exit_status=%d", status(job)))
 		if job.Run != nil && job.End != nil {
@@ -84,7 +99,9 @@ func body(id string, event pbs.Event) string {
 	}
 	var text strings.Builder
 	for _, line := range lines {
-		text.WriteString(oneLine(line) + "\r\n")
+		if line != "" {
+			text.WriteString(oneLine(line) + "\r\n")
+		}
 	}
 	return text.String()
 }
@@ -137,8 +154,7 @@ func isPlainAddress(address string) bool {
 }
 
 func (l letter) message() (*gomail.Msg, error) {
-	// Quoted-printable would turn Exit_status=0 into Exit_status=3D0 for mail filters.
-	message := gomail.NewMsg(gomail.WithEncoding(gomail.NoEncoding), gomail.WithNoDefaultUserAgent())
+	message := gomail.NewMsg(gomail.WithNoDefaultUserAgent())
 	if err := message.From(l.from); err != nil {
 		return nil, err
 	}
@@ -148,6 +164,11 @@ func (l letter) message() (*gomail.Msg, error) {
 	message.Subject("PBS JOB " + l.job)
 	message.SetDateWithValue(l.date.Local())
 	message.SetGenHeader("Auto-Submitted", "auto-generated")
-	message.SetBodyString(gomail.TypeTextPlain, l.body)
+	// Quoted-printable shows mail filters Exit_status=3D0, so ASCII goes as it is.
+	encoding := gomail.NoEncoding
+	if strings.ContainsFunc(l.body, func(r rune) bool { return r > unicode.MaxASCII }) {
+		encoding = gomail.EncodingQP
+	}
+	message.SetBodyString(gomail.TypeTextPlain, l.body, gomail.WithPartEncoding(encoding))
 	return message, nil
 }

@@ -72,6 +72,21 @@ func Settable(kind pbs.ObjectKind) []string {
 	return nil
 }
 
+// CheckListed refuses a name that objects of the kind have in no PBS.
+func CheckListed(kind pbs.ObjectKind, name string) *pbs.Error {
+	switch kind {
+	case pbs.ServerObject:
+		return serverObject().checkKnown(name)
+	case pbs.SchedObject:
+		return schedObject().checkKnown(name)
+	case pbs.QueueObject:
+		return queueObject().checkKnown(name)
+	case pbs.NodeObject:
+		return nodeObject().checkKnown(name)
+	}
+	return resourceObject().checkKnown(name)
+}
+
 // ownerOf is the first kind of object that has the attribute, if any has.
 func ownerOf(name string) pbs.ObjectKind {
 	switch {

@@ -118,14 +118,21 @@ func (o object[T]) unlisted(e *edit, setting pbs.Setting) error {
 		}
 		return nil
 	}
-	if owner := ownerOf(name); owner != "" {
-		return pbs.ErrUnknownAttribute.Because("%s belongs to the %s, not the %s", setting.Name, owner, o.kind)
-	}
-	names := o.names()
+	return o.checkKnown(setting.Name)
+}
+
+func (o object[T]) checkKnown(name string) *pbs.Error {
+	names := slices.Concat(o.names(), strings.Fields(o.readOnly))
 	for _, group := range o.dropped {
 		names = append(names, strings.Fields(group.names)...)
 	}
-	return pbs.ErrUnknownAttribute.Because("a %s has no attribute %s; the nearest is %s", o.kind, setting.Name, nearest(name, names))
+	if slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
+		return nil
+	}
+	if owner := ownerOf(name); owner != "" {
+		return pbs.ErrUnknownAttribute.Because("%s belongs to the %s, not the %s", name, owner, o.kind)
+	}
+	return pbs.ErrUnknownAttribute.Because("a %s has no attribute %s; the nearest is %s", o.kind, pbs.Excerpt(name), pbs.Nearest(name, names))
 }
 
 func (o object[T]) names() []string {
@@ -212,30 +219,4 @@ func checkName(name, extra string, longest int) error {
 		return fmt.Errorf("start with a letter and use at most %d letters, digits and any of %q", longest, extra)
 	}
 	return nil
-}
-
-// nearest is the name with the least edit distance from the typed one.
-func nearest(typed string, names []string) string {
-	typed = strings.ToLower(typed[:min(len(typed), 64)])
-	return slices.MinFunc(names, func(a, b string) int {
-		return distance(typed, strings.ToLower(a)) - distance(typed, strings.ToLower(b))
-	})
-}
-
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

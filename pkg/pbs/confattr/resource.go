@@ -104,7 +104,7 @@ func (e *edit) unknownResource(name string) error {
 	for _, def := range slices.Concat(pbs.BuiltinResources, e.config.Resources) {
 		names = append(names, def.Name)
 	}
-	return pbs.ErrUnknownResource.Because("there is no resource %.100q; the nearest is %s, and \"create resource\" makes a new one", name, nearest(name, names))
+	return pbs.ErrUnknownResource.Because("there is no resource %.100q; the nearest is %s, and \"create resource\" makes a new one", name, pbs.Nearest(name, names))
 }
 
 // property is the boolean resource that stands for a Torque node property.
