@@ -23,31 +23,40 @@ type Conf struct {
 	Socket string
 }
 
+// sharedLocalDir is where root's local cluster lives, within every user's reach.
+const sharedLocalDir = "/var/lib/peerbatch-local"
+
 // LocalDir is the folder of a "pbsserver local" that was given none.
 func LocalDir() string {
+	if os.Getuid() == 0 {
+		return sharedLocalDir
+	}
 	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state")), "peerbatch")
 }
 
-// FindConf reads $PBS_CONF_FILE, else the file of the user's own local
-// cluster while that runs, else SystemConfFile.
+// FindConf reads $PBS_CONF_FILE. Without it, it takes the first that leads to a
+// socket of: the user's own local cluster, SystemConfFile, root's local cluster.
 func FindConf() (Conf, error) {
 	if path := os.Getenv("PBS_CONF_FILE"); path != "" {
 		return ReadConf(path)
 	}
-	conf, err := ReadConf(filepath.Join(LocalDir(), "pbs.conf"))
-	if err == nil {
-		if _, err := os.Stat(conf.Socket); err == nil {
-			return conf, nil
-		}
-	}
-	system, systemErr := ReadConf(SystemConfFile)
-	if errors.Is(systemErr, fs.ErrNotExist) {
+	var stopped Conf
+	var unreadable error
+	for _, path := range []string{filepath.Join(LocalDir(), "pbs.conf"), SystemConfFile, filepath.Join(sharedLocalDir, "pbs.conf")} {
+		conf, err := ReadConf(path)
 		if err == nil {
-			return conf, nil
+			if _, err := os.Stat(conf.Socket); err == nil {
+				return conf, nil
+			}
+			stopped = cmp.Or(stopped, conf)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			unreadable = err
 		}
-		return Conf{}, fmt.Errorf("there is no %s: start a cluster with \"pbsserver local\", or set PBS_CONF_FILE", SystemConfFile)
 	}
-	return system, systemErr
+	if stopped.Socket != "" {
+		return stopped, nil
+	}
+	return Conf{}, cmp.Or(unreadable, fmt.Errorf("there is no %s: start a cluster with \"pbsserver local\", or set PBS_CONF_FILE", SystemConfFile))
 }
 
 // ReadConf reads KEY=value lines. Site scripts source the same file, so it may

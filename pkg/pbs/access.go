@@ -64,11 +64,15 @@ func wildcard(pattern, name string) bool {
 	return pattern == name || matched && err == nil
 }
 
-// hostMatches lets a full name in a list match a host that calls itself by
-// its short name, since nothing here asks DNS.
 func hostMatches(pattern, host string) bool {
-	pattern, host = strings.ToLower(pattern), strings.ToLower(host)
-	return wildcard(pattern, host) || strings.HasPrefix(pattern, host+".") || strings.HasPrefix(host, pattern+".")
+	return wildcard(strings.ToLower(pattern), strings.ToLower(host)) || SameHost(pattern, host)
+}
+
+// SameHost reports whether two names are equal but for case, or one is the
+// other with a domain. Nothing here asks DNS.
+func SameHost(a, b string) bool {
+	a, b = strings.ToLower(a), strings.ToLower(b)
+	return a == b || strings.HasPrefix(a, b+".") || strings.HasPrefix(b, a+".")
 }
 
 // ACL is an access list with its switch.

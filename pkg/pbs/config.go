@@ -137,6 +137,29 @@ type Sched struct {
 	Ageing Duration `json:"ageing"`
 }
 
+// LevelOf is the feedback level that a job is at.
+func (s *Sched) LevelOf(job *Job) int {
+	if job.Level != nil {
+		return min(job.Level.Number, len(s.Quanta))
+	}
+	if s.Policy == MLFQStrict {
+		return 0
+	}
+	return s.LevelForWalltime(job)
+}
+
+// LevelForWalltime is the level at which a job would end if it entered at the
+// top and used all of its walltime. One without a walltime gets the top.
+func (s *Sched) LevelForWalltime(job *Job) int {
+	left := job.Spec.Request.Walltime()
+	for level, quantum := range s.Quanta {
+		if left -= quantum; left <= 0 {
+			return level
+		}
+	}
+	return len(s.Quanta)
+}
+
 // DefaultServer is the server's settings before any qmgr command.
 func DefaultServer() Server {
 	return Server{

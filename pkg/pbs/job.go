@@ -104,6 +104,8 @@ type Job struct {
 	Modified Time `json:"modified"`
 
 	RunCount int `json:"run_count,omitzero"`
+	// LastNodes is where the chunks of a requeued job ran before.
+	LastNodes []string `json:"last_nodes,omitzero"`
 	// Run is the current run, or a finished job's last.
 	Run   *Run   `json:"run,omitzero"`
 	Array *Array `json:"array,omitzero"`

@@ -1,5 +1,10 @@
 package pbs
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Sharing is a node's rule on exclusive use, spelt as in qmgr.
 type Sharing string
 
@@ -58,4 +63,14 @@ func (n *Node) ExclusiveFor(place Place) bool {
 		return !place.Shared
 	}
 	return place.Exclusive
+}
+
+// CheckHostName refuses a name for a node or a cluster that would be unsafe
+// in a job id, a path or exec_host.
+func CheckHostName(name string) error {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	if name == "" || len(name) > 128 || !strings.Contains(alphanumeric, name[:1]) || strings.Trim(name, alphanumeric+"._-") != "" {
+		return fmt.Errorf("the name %q must start with a letter or digit and hold at most 128 letters, digits, dots, dashes and underscores", name)
+	}
+	return nil
 }

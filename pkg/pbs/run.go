@@ -57,6 +57,15 @@ type Stop struct {
 // Node is where the script runs.
 func (r *Run) Node() string { return r.Slots[0].Node }
 
+// Nodes has the node of each chunk.
+func (r *Run) Nodes() []string {
+	nodes := make([]string, len(r.Slots))
+	for number, slot := range r.Slots {
+		nodes[number] = slot.Node
+	}
+	return nodes
+}
+
 // Elapsed is the running time until now, without suspensions.
 func (r *Run) Elapsed(now Time) Duration {
 	if r.Suspension != nil {

@@ -1,0 +1,111 @@
+// Package daemon is pbssched: it connects the planner to a server and a clock.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/sched"
+)
+
+const reconnectPause = 50 * time.Millisecond
+
+var errShutdown = errors.New("the server asked for a shutdown")
+
+// Run plans for the server until the context ends or the server says stop.
+func Run(ctx context.Context, client *api.Client, log *slog.Logger) {
+	for complaint := ""; ; {
+		stream, err := api.OpenSession[sched.FromScheduler, sched.ToScheduler](ctx, client, api.PathScheduler)
+		if err == nil {
+			log.Info("connected", "server", client.Server)
+			complaint, err = "", serve(ctx, stream)
+		}
+		if ctx.Err() != nil || errors.Is(err, errShutdown) {
+			return
+		}
+		if err.Error() != complaint {
+			complaint = err.Error()
+			log.Warn("no server", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(reconnectPause):
+		}
+	}
+}
+
+type session struct {
+	stream  *api.Stream[sched.FromScheduler, sched.ToScheduler]
+	planner *sched.Planner
+	// ready is false while a plan is out, and before the mirror is whole.
+	ready bool
+	alarm *time.Timer
+}
+
+func serve(ctx context.Context, stream *api.Stream[sched.FromScheduler, sched.ToScheduler]) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer stream.Close()
+	messages := make(chan sched.ToScheduler, 1024)
+	go func() {
+		for {
+			message, err := stream.Receive()
+			if message.Shutdown {
+				err = errShutdown
+			}
+			if err != nil {
+				end(err)
+				return
+			}
+			select {
+			case messages <- message:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	s := &session{stream: stream, planner: sched.New(), alarm: time.NewTimer(time.Hour)}
+	defer s.alarm.Stop()
+	for {
+		select {
+		case message := <-messages:
+			s.absorb(message)
+			// A burst of changes gets one round.
+			for range len(messages) {
+				s.absorb(<-messages)
+			}
+		case <-s.alarm.C:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		if s.ready {
+			s.plan()
+		}
+	}
+}
+
+func (s *session) absorb(message sched.ToScheduler) {
+	if message.Update != nil {
+		s.planner.Observe(message.Update)
+	}
+	s.planner.Measure(message.Samples)
+	s.ready = s.ready || message.Ready
+}
+
+func (s *session) plan() {
+	decision := s.planner.Plan(pbs.TimeOf(time.Now()))
+	message := sched.FromScheduler{Reasons: decision.Reasons}
+	if len(decision.Plan.Steps) > 0 {
+		message.Plan, s.ready = &decision.Plan, false
+	}
+	if message.Plan != nil || message.Reasons != nil {
+		s.stream.Send(message)
+	}
+	if s.alarm.Stop(); decision.Next != 0 {
+		s.alarm.Reset(time.Until(decision.Next.Local()))
+	}
+}

@@ -1,0 +1,96 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/state"
+	"github.com/peerbatch/peerbatch/pkg/store"
+)
+
+const (
+	deliveryPatience = 10 * time.Second
+	maxMessageBytes  = 64 << 10
+)
+
+func (s *server) act(c *call, action *pbs.Action) (*api.Acted, error) {
+	command, err := c.command()
+	if err != nil {
+		return nil, err
+	}
+	command.Act = action
+	delivery := api.Delivery{ID: c.caller.User + ":" + cmp.Or(command.Request, rand.Text()), Message: action.Message}
+	switch {
+	case action.Signal != nil && !state.IsPseudoSignal(action.Signal.Name):
+		number, err := signalNumber(action.Signal.Name)
+		if err != nil {
+			return nil, err
+		}
+		delivery.Signal = &number
+	case action.Message != nil && len(action.Message.Text) > maxMessageBytes:
+		return nil, pbs.ErrBadValue.Because("the message has %d bytes, and the limit is %d", len(action.Message.Text), maxMessageBytes)
+	case action.Delete != nil:
+		action.Delete.Message = clip(action.Delete.Message, keptNoteBytes)
+	}
+	outcome, err := s.apply(c.Context(), command)
+	if err != nil {
+		return nil, err
+	}
+	return &api.Acted{Failures: slices.Concat(outcome.Failures, s.deliver(c.Context(), delivery, outcome.Recipients))}, nil
+}
+
+func signalNumber(name string) (int, error) {
+	const highest = 64
+	upper := "SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")
+	if number, err := strconv.ParseUint(name, 10, 8); err == nil && number <= highest {
+		return int(number), nil
+	}
+	if number := unix.SignalNum(upper); number != 0 || upper == "SIGNULL" {
+		return int(number), nil
+	}
+	return 0, pbs.ErrUnknownSignal.Because("%.40q: use a name such as SIGUSR1, a number up to %d, suspend or resume", name, highest)
+}
+
+// deliver sends a signal or message to runs, and waits to hear that it arrived.
+func (s *server) deliver(ctx context.Context, delivery api.Delivery, runs []pbs.RunID) (failures []pbs.Failure) {
+	if len(runs) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, deliveryPatience)
+	defer cancel()
+	type sent struct {
+		job, node string
+		answer    <-chan string
+	}
+	var all []sent
+	s.store.Read(func(view store.View) {
+		for _, run := range runs {
+			if job := view.JobOf(run); job != nil {
+				each := delivery
+				each.ID, each.Run = fmt.Sprint(delivery.ID, ":", run), run
+				all = append(all, sent{job.ID.At(view.Config().Name), job.Run.Node(), s.nodes.deliver(job.Run.Node(), &each)})
+			}
+		}
+	})
+	for _, one := range all {
+		problem := "it did not answer"
+		select {
+		case problem = <-one.answer:
+		case <-ctx.Done():
+		}
+		if problem != "" {
+			failures = append(failures, pbs.Failure{Job: one.job, Error: pbs.ErrUnavailable.Because("node %s: %s", one.node, problem)})
+		}
+	}
+	return failures
+}

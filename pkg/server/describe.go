@@ -1,0 +1,212 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/state"
+	"github.com/peerbatch/peerbatch/pkg/store"
+)
+
+// describer turns records into what one caller may see. It lasts for one look
+// at the state.
+type describer struct {
+	*server
+	view   store.View
+	caller pbs.Caller
+	now    pbs.Time
+	// reasons and environments spare working out the same thing for like jobs.
+	reasons      map[state.Class]string
+	environments map[pbs.Digest][]byte
+}
+
+func (s *server) describing(caller pbs.Caller, look func(*describer)) {
+	s.store.Read(func(view store.View) {
+		look(&describer{
+			server: s, view: view, caller: caller, now: pbs.TimeOf(time.Now()),
+			reasons: map[state.Class]string{}, environments: map[pbs.Digest][]byte{},
+		})
+	})
+}
+
+func (d *describer) maySee(job *pbs.Job) bool {
+	return d.view.Config().Server.QueryOtherJobs || d.caller.Role >= pbs.OperatorRole || d.caller.Owns(job.Spec)
+}
+
+// shownState is X for a finished subjob whose array lives.
+func (d *describer) shownState(job *pbs.Job) pbs.State {
+	if job.State == pbs.Finished && job.ID.IsSubjob() && d.view.Job(job.ID.Parent()) != nil {
+		return pbs.Expired
+	}
+	return job.State
+}
+
+func (d *describer) line(job *pbs.Job, view api.View) api.Listed {
+	if view != api.ViewRow {
+		return api.Listed{Job: d.status(job, view == api.ViewFull)}
+	}
+	row := &pbs.JobRow{ID: job.ID.At(d.view.Config().Name), Name: job.Spec.Name, Owner: job.Spec.Owner, State: d.shownState(job), Queue: job.Queue}
+	if usage := d.usageOf(job); usage != nil {
+		row.CPUTime = &usage.CPUTime
+	}
+	return api.Listed{Row: row}
+}
+
+func (d *describer) usageOf(job *pbs.Job) *pbs.Usage {
+	switch {
+	case job.Run == nil:
+		return nil
+	case job.End != nil:
+		return &job.End.Usage
+	}
+	usage := d.usage.of(job.Run.ID)
+	usage.Walltime = job.Run.Elapsed(d.now)
+	return &usage
+}
+
+func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
+	status := &pbs.JobStatus{Job: *job, Server: d.view.Config().Name, Usage: d.usageOf(job), Dependents: d.view.Dependents(job)}
+	status.State, status.Comment = d.shownState(job), d.comment(job)
+	if d.caller.Role < pbs.OperatorRole {
+		d.hideResources(status)
+	}
+	if status.Private = !d.caller.Owns(job.Spec) && d.caller.Role < pbs.ManagerRole; status.Private {
+		// A digest would confirm a guess at the content, and notes quote the script.
+		spec := *status.Spec
+		spec.Script, spec.Environment, spec.Program, spec.ScriptArguments, spec.SubmitArguments, spec.Notes = "", "", nil, nil, "", nil
+		status.Spec = &spec
+	} else if digest := job.Spec.Environment; withEnvironment {
+		if d.environments[digest] == nil {
+			d.environments[digest] = d.view.Content(digest)
+		}
+		status.Environment = d.environments[digest]
+	}
+	return status
+}
+
+func (d *describer) hideResources(status *pbs.JobStatus) {
+	for _, def := range d.view.Config().Resources {
+		if _, has := status.Spec.Request.List.Get(def.Name); has && def.Invisible() {
+			spec, request := *status.Spec, *status.Spec.Request
+			request.List = request.List.Without(def.Name)
+			spec.Request, status.Spec = &request, &spec
+		}
+	}
+}
+
+// addHome looks up the home directory if the job's paths may need it. That can
+// be slow, so it is done outside the store's lock.
+func (s *server) addHome(status *pbs.JobStatus) {
+	if spec := status.Spec; spec.Keep != "" || spec.Stdout.Path != "" || spec.Stderr.Path != "" || spec.InitDir == "" && status.Run != nil {
+		if account, err := s.accounts.ByName(spec.User()); err == nil {
+			status.Home = pbs.Text(account.Home)
+		}
+	}
+}
+
+// commentTime is how PBS writes a time in a comment.
+func commentTime(t pbs.Time) string { return t.Local().Format("Mon Jan 02 at 15:04") }
+
+// comment says how a job is doing, and above all why it waits.
+func (d *describer) comment(job *pbs.Job) string {
+	switch {
+	case job.State == pbs.Suspended:
+		return job.Comment
+	case job.Run != nil:
+		return "Job run at " + commentTime(job.Run.Started) + " on " + job.ExecVnode() + d.runEnding(job)
+	case job.Array != nil && job.Array.Started != 0:
+		began := "Job Array Began at " + commentTime(job.Array.Started)
+		if job.End != nil {
+			return began + ending(job)
+		}
+		if len(job.Array.Remaining) == 0 {
+			return began
+		}
+		return began + "; " + d.whyWaiting(job)
+	case job.End != nil && job.End.By != "":
+		return joined("Job deleted by "+job.End.By+" before it ran", job.Comment)
+	case job.End != nil:
+		return cmp.Or(job.Comment, "Job deleted before it ran")
+	}
+	return d.whyWaiting(job)
+}
+
+func joined(text, detail string) string {
+	if detail == "" {
+		return text
+	}
+	return text + ": " + detail
+}
+
+func (d *describer) runEnding(job *pbs.Job) string {
+	if job.End != nil {
+		return ending(job)
+	}
+	if node := job.Run.Node(); !d.view.Host(node).Up {
+		return "; node " + node + " is not connected, and may still be running it"
+	}
+	return ""
+}
+
+func ending(job *pbs.Job) string {
+	switch end := job.End; {
+	case end.By != "":
+		return joined(" and terminated by "+end.By, job.Comment)
+	case strings.HasPrefix(job.Comment, "exceeded "):
+		return " and " + job.Comment
+	case job.Succeeded():
+		return joined(" and finished", job.Comment)
+	case *end.Status > pbs.SignalBase:
+		return joined(" and terminated", job.Comment)
+	}
+	return joined(" and failed", job.Comment)
+}
+
+func (d *describer) whyWaiting(job *pbs.Job) string {
+	array := job
+	if job.ID.IsSubjob() {
+		array = d.view.Job(job.ID.Parent())
+	}
+	switch {
+	case job.Holds&pbs.SystemHold != 0 && job.Comment != "":
+		return job.Comment
+	case job.Holds != 0:
+		return fmt.Sprintf("%sJob is held, until qrls -h %s", state.NotRunning, job.Holds)
+	case job.Unmet > 0:
+		awaited := d.view.Awaited(job)
+		if len(awaited) < job.Unmet {
+			awaited = append(awaited, fmt.Sprintf("%d conditions in all", job.Unmet))
+		}
+		return state.NotRunning + "Job is waiting for " + strings.Join(awaited, ", ")
+	case job.State == pbs.Waiting:
+		return state.NotRunning + "Job is waiting for its Execution_Time, " + job.Spec.NotBefore.String()
+	case d.view.Config().Queue(job.Queue).Type == pbs.RoutingQueue:
+		return d.view.WhyUnrouted(job)
+	case array.Array != nil && state.Throttled(array):
+		return fmt.Sprintf("%sNumber of concurrent running subjobs limit reached (max_run_subjobs = %d)", state.NotRunning, job.Spec.MaxRunning)
+	}
+	class := state.ClassOf(job)
+	if d.reasons[class] == "" {
+		d.reasons[class] = d.whyQueued(job, class)
+	}
+	return d.reasons[class]
+}
+
+// whyQueued asks the ledger first, which is never behind, and then the
+// scheduler, which alone knows about the order.
+func (d *describer) whyQueued(job *pbs.Job, class state.Class) string {
+	if why := cmp.Or(d.view.NeverRuns(job), d.view.Barred(job)); why != "" {
+		return why
+	}
+	if d.view.Fit(job, state.Fitting{}) == nil {
+		return state.NotRunning + d.view.Shortage(job, state.Fitting{})
+	}
+	if !d.scheduler.connected() {
+		return state.NotRunning + "No scheduler is connected"
+	}
+	return cmp.Or(d.scheduler.reason(class), state.NotRunning+"Job is about to be scheduled")
+}

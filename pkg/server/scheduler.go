@@ -1,0 +1,136 @@
+package server
+
+import (
+	"sync"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/sched"
+	"github.com/peerbatch/peerbatch/pkg/state"
+	"github.com/peerbatch/peerbatch/pkg/store"
+)
+
+type schedulerStream = api.Stream[sched.ToScheduler, sched.FromScheduler]
+
+// longestBacklog is how many changes a scheduler may fall behind before it is
+// cut off, to start again from the present state.
+const longestBacklog = 200_000
+
+// schedulerSession is the connection to pbssched. A newer one replaces it.
+type schedulerSession struct {
+	mu     sync.Mutex
+	stream *schedulerStream
+	// retired refuses all schedulers, so that a stopping server starts nothing.
+	retired bool
+	// reasons change too often for the log.
+	reasons map[state.Class]string
+}
+
+func (s *server) serveScheduler(c *call) error {
+	return session(s, c, func(stream *schedulerStream) {
+		s.store.Read(func(view store.View) { s.scheduler.attach(stream, view.Dump(), s.usage.all()) })
+		defer s.scheduler.detach(stream)
+		for {
+			message, err := stream.Receive()
+			if err != nil || !s.scheduler.explain(stream, message.Reasons) {
+				return
+			}
+			if message.Plan == nil {
+				continue
+			}
+			outcome, err := s.apply(s.running, &state.Command{Plan: message.Plan})
+			if err != nil {
+				return
+			}
+			for _, skipped := range outcome.Notes {
+				s.Log.Debug("a planned step no longer held", "step", skipped)
+			}
+			stream.Send(sched.ToScheduler{Ready: true})
+		}
+	})
+}
+
+func (p *schedulerSession) attach(stream *schedulerStream, dump []*state.Update, samples []pbs.Sample) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.retired {
+		stream.Close()
+		return
+	}
+	if p.stream != nil {
+		p.stream.Close()
+	}
+	p.stream, p.reasons = stream, map[state.Class]string{}
+	for _, update := range dump {
+		stream.Send(sched.ToScheduler{Update: update})
+	}
+	stream.Send(sched.ToScheduler{Samples: samples, Ready: true})
+}
+
+func (p *schedulerSession) detach(stream *schedulerStream) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stream == stream {
+		p.stream, p.reasons = nil, nil
+	}
+}
+
+// retire takes no more plans, and may tell the scheduler to exit.
+func (p *schedulerSession) retire(shutDown bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stream != nil && shutDown {
+		p.stream.Send(sched.ToScheduler{Shutdown: true})
+	}
+	p.stream, p.retired = nil, true
+}
+
+// explain takes in reasons, and reports whether the stream is still the scheduler's.
+func (p *schedulerSession) explain(stream *schedulerStream, reasons []sched.Reason) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stream != stream {
+		return false
+	}
+	for _, reason := range reasons {
+		if delete(p.reasons, state.Class(reason.Class)); reason.Why != "" {
+			p.reasons[state.Class(reason.Class)] = reason.Why
+		}
+	}
+	return true
+}
+
+func (p *schedulerSession) connected() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stream != nil
+}
+
+func (p *schedulerSession) reason(class state.Class) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reasons[class]
+}
+
+func (p *schedulerSession) follow(changes *state.Changes) {
+	if update := changes.Update(); update != nil {
+		p.send(sched.ToScheduler{Update: update})
+	}
+}
+
+func (p *schedulerSession) measure(samples []pbs.Sample) {
+	if len(samples) > 0 {
+		p.send(sched.ToScheduler{Samples: samples})
+	}
+}
+
+func (p *schedulerSession) send(message sched.ToScheduler) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stream == nil {
+		return
+	}
+	if p.stream.Send(message); p.stream.Backlog() > longestBacklog {
+		p.stream.Close()
+	}
+}

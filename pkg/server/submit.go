@@ -1,0 +1,143 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
+	"github.com/peerbatch/peerbatch/pkg/pbs/request"
+	"github.com/peerbatch/peerbatch/pkg/state"
+	"github.com/peerbatch/peerbatch/pkg/store"
+)
+
+// A job's record stays in memory, so what only informs is cut to these sizes.
+const (
+	keptArgumentBytes = 4096
+	keptNotes         = 10
+	keptNoteBytes     = 500
+)
+
+func (s *server) submit(c *call, submission *api.Submission) (*api.Submitted, error) {
+	command, err := c.command()
+	if err != nil {
+		return nil, err
+	}
+	var config *pbs.Config
+	var repeated bool
+	s.store.Read(func(view store.View) {
+		config = view.Config()
+		_, repeated = view.Receipt(command)
+	})
+	answer := &api.Submitted{}
+	if !repeated {
+		if defaults := config.Server.QsubArguments; submission.Defaults != nil && *submission.Defaults != defaults {
+			return &api.Submitted{Defaults: &defaults}, nil
+		}
+		if command.Submit, err = newSubmit(c.caller, submission, config); err != nil {
+			return nil, err
+		}
+		if err := s.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
+			return answer, err
+		}
+	}
+	// Even a repeated request goes through the log, which answers from its receipt.
+	outcome, err := s.apply(c.Context(), command)
+	if err != nil {
+		return nil, err
+	}
+	answer.ID = outcome.Job.At(config.Name)
+	return answer, nil
+}
+
+// rehearse refuses a bad job before any of it reaches the log, and fills in
+// what the answer says about a good one.
+func (s *server) rehearse(command *state.Command, dryRun bool, answer *api.Submitted) (err error) {
+	s.store.Read(func(view store.View) {
+		// An earlier copy of the request may just have filled the last place.
+		if _, repeated := view.Receipt(command); repeated {
+			return
+		}
+		var job *pbs.Job
+		if job, err = view.Draft(command.Caller, command.Submit, pbs.TimeOf(time.Now())); err != nil {
+			return
+		}
+		answer.Warning = cmp.Or(job.Comment, view.NeverRuns(job))
+		if dryRun {
+			answer.Job = &pbs.JobStatus{Job: *job, Server: view.Config().Name, Environment: command.Submit.Environment}
+			answer.Job.Comment = answer.Warning
+		}
+	})
+	if answer.Job != nil {
+		s.addHome(answer.Job)
+	}
+	return err
+}
+
+func newSubmit(caller pbs.Caller, submission *api.Submission, config *pbs.Config) (*state.Submit, error) {
+	if len(submission.Program) > 0 {
+		submission.Script = nil
+	}
+	if err := checkBounds(submission, config); err != nil {
+		return nil, err
+	}
+	spec := &pbs.Spec{
+		Name:            "STDIN",
+		WorkDir:         submission.WorkDir,
+		SubmitArguments: clip(submission.Arguments, keptArgumentBytes),
+		Script:          pbs.DigestOf(submission.Script),
+		Environment:     pbs.DigestOf(submission.Environment),
+		Program:         submission.Program,
+		ScriptArguments: submission.ScriptArguments,
+	}
+	for _, note := range submission.Notes[:min(len(submission.Notes), keptNotes)] {
+		spec.Notes = append(spec.Notes, clip(note, keptNoteBytes))
+	}
+	if err := request.CheckRights(submission.Settings, config, caller.Role); err != nil {
+		return nil, err
+	}
+	context := jobattr.Context{When: jobattr.AtSubmission, Role: caller.Role, Server: config.Name, Host: caller.Host}
+	if err := jobattr.Apply(spec, submission.Settings, context); err != nil {
+		return nil, err
+	}
+	return &state.Submit{Spec: spec, Queue: submission.Queue, Hold: submission.Hold, Script: submission.Script, Environment: submission.Environment}, nil
+}
+
+func clip[Text ~string](text Text, most int) Text {
+	if len(text) <= most {
+		return text
+	}
+	return Text(strings.ToValidUTF8(string(text[:most]), "")) + "..."
+}
+
+// checkBounds refuses what no node could start. qsub checks much of this first,
+// but is not the only client.
+func checkBounds(submission *api.Submission, config *pbs.Config) error {
+	most := min(cmp.Or(config.Server.MaxScriptBytes, pbs.MaxScriptBytes), pbs.MaxScriptBytes)
+	if size := int64(len(submission.Script)); size > most {
+		return pbs.ErrScriptSize.Because("the script has %d bytes, and the limit is %d: keep data in files of their own", size, most)
+	}
+	if size := len(submission.Environment); size > pbs.MaxEnvironmentBytes {
+		return pbs.ErrBadValue.Because("the environment has %d bytes, and the limit is %d: pass fewer variables with -v in place of -V", size, pbs.MaxEnvironmentBytes)
+	}
+	for entry := range bytes.SplitSeq(submission.Environment, []byte{0}) {
+		if name, _, _ := bytes.Cut(entry, []byte("=")); len(entry) > pbs.MaxStringBytes {
+			return pbs.ErrBadValue.Because("variable %.100s has %d bytes, and the limit is %d: put its value in a file", name, len(entry), pbs.MaxStringBytes)
+		}
+	}
+	if dir := string(submission.WorkDir); !path.IsAbs(dir) || len(dir) > pbs.MaxPathBytes || strings.ContainsRune(dir, 0) {
+		return pbs.ErrBadValue.Because("the working directory %.100q must be an absolute path of at most %d bytes", dir, pbs.MaxPathBytes)
+	}
+	total := 0
+	for _, word := range slices.Concat(submission.Program, submission.ScriptArguments) {
+		if total += len(word) + 1; total > pbs.MaxArgumentBytes || len(word) > pbs.MaxStringBytes || strings.ContainsRune(string(word), 0) {
+			return pbs.ErrBadValue.Because("argument %.100q: arguments may have %d bytes each, %d in all, and no NUL; pass long ones in a file", word, pbs.MaxStringBytes, pbs.MaxArgumentBytes)
+		}
+	}
+	return nil
+}

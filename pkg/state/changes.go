@@ -1,0 +1,179 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// Changes is what a command did, in order.
+type Changes struct {
+	// Config is set if the settings changed.
+	Config *pbs.Config
+	Nodes  []NodeChange
+	Jobs   []JobChange
+	Events []pbs.Event
+	// Contents are the script and environment of a new job.
+	Contents []Content
+	Receipt  *Receipt
+}
+
+// JobChange replaces one record. Old is nil for a new job. A finished New has
+// left the state for history.
+type JobChange struct{ Old, New *pbs.Job }
+
+// NodeChange replaces one node. Node is nil if it was deleted.
+type NodeChange struct {
+	Name string    `json:"name"`
+	Node *pbs.Node `json:"node,omitzero"`
+}
+
+// Content is a script or an environment.
+type Content struct {
+	Digest pbs.Digest
+	Bytes  []byte
+}
+
+// put publishes a job's new record.
+func (s *State) put(job *pbs.Job) {
+	job.Modified = s.now
+	old := s.Job(job.ID)
+	s.swap(old, job)
+	s.changes.Jobs = append(s.changes.Jobs, JobChange{Old: old, New: job})
+}
+
+func (s *State) putNode(name string, node *pbs.Node) {
+	s.hosts.put(name, node)
+	s.changes.Nodes = append(s.changes.Nodes, NodeChange{Name: name, Node: node})
+}
+
+func (s *State) putConfig(config *pbs.Config) {
+	s.loadConfig(config)
+	s.changes.Config = config
+}
+
+// loadConfig installs settings, and recounts only the parts of the ledger
+// whose meaning they change.
+func (s *State) loadConfig(config *pbs.Config) {
+	old := s.config
+	s.config = config
+	if !slices.Equal(old.Resources, config.Resources) {
+		for _, job := range s.runs {
+			s.hosts.post(old, job, -1)
+			s.hosts.post(config, job, +1)
+		}
+	}
+	if s.meters.configure(config) {
+		for job := range s.JobsFrom(pbs.JobID{}) {
+			s.meters.post(job, +1)
+		}
+	}
+}
+
+func (s *State) emit(kind pbs.EventKind, job *pbs.Job) *pbs.Event {
+	s.changes.Events = append(s.changes.Events, pbs.Event{Kind: kind, Time: s.now, Job: job})
+	return &s.changes.Events[len(s.changes.Events)-1]
+}
+
+// checkpoint is a point within a command that job changes can be undone to.
+type checkpoint struct {
+	counters              Counters
+	jobs, events, settled int
+}
+
+func (s *State) checkpoint() checkpoint {
+	return checkpoint{s.counters, len(s.changes.Jobs), len(s.changes.Events), s.settled}
+}
+
+func (s *State) undo(to checkpoint) {
+	for _, change := range slices.Backward(s.changes.Jobs[to.jobs:]) {
+		s.swap(change.New, change.Old)
+	}
+	s.changes.Jobs, s.changes.Events = s.changes.Jobs[:to.jobs], s.changes.Events[:to.events]
+	s.counters, s.settled = to.counters, to.settled
+}
+
+// Update carries records to another State: a mirror, or one being loaded.
+type Update struct {
+	Counters *Counters    `json:"counters,omitzero"`
+	Config   *pbs.Config  `json:"config,omitzero"`
+	Nodes    []NodeChange `json:"nodes,omitzero"`
+	// Jobs may lack a Spec that the receiver has already, in the same job or
+	// in its array.
+	Jobs     []*pbs.Job `json:"jobs,omitzero"`
+	Receipts []*Receipt `json:"-"`
+}
+
+// Update is what a mirror needs of the changes, or nil if it needs nothing.
+func (c *Changes) Update() *Update {
+	if c.Config == nil && len(c.Nodes) == 0 && len(c.Jobs) == 0 {
+		return nil
+	}
+	u := &Update{Config: c.Config, Nodes: c.Nodes}
+	for _, change := range c.Jobs {
+		job := change.New
+		switch {
+		case job.State == pbs.Finished:
+			job = &pbs.Job{ID: job.ID, State: pbs.Finished}
+		case change.Old != nil && change.Old.Spec == job.Spec, change.Old == nil && job.ID.IsSubjob():
+			job = edit(job)
+			job.Spec, job.Trail = nil, nil
+		}
+		u.Jobs = append(u.Jobs, job)
+	}
+	return u
+}
+
+// Load takes in records that it then owns, and returns the job changes.
+func (s *State) Load(update *Update) []JobChange {
+	if update.Counters != nil {
+		s.counters = *update.Counters
+	}
+	if update.Config != nil {
+		s.loadConfig(update.Config)
+	}
+	for _, change := range update.Nodes {
+		s.hosts.put(change.Name, change.Node)
+	}
+	for _, receipt := range update.Receipts {
+		s.receipts.add(receipt)
+	}
+	changes := make([]JobChange, len(update.Jobs))
+	for i, job := range update.Jobs {
+		old := s.Job(job.ID)
+		switch {
+		case job.Spec != nil || job.State == pbs.Finished:
+		case old != nil:
+			job.Spec = old.Spec
+		default:
+			job.Spec = s.Job(job.ID.Parent()).Spec
+		}
+		s.swap(old, job)
+		changes[i] = JobChange{Old: old, New: job}
+	}
+	return changes
+}
+
+// Dump is the updates that make an empty State a mirror of this one.
+func (s *State) Dump() []*Update {
+	const jobsPerUpdate = 1000
+	counters := s.counters
+	updates := []*Update{{Counters: &counters, Config: s.config}}
+	for _, host := range s.Hosts() {
+		updates[0].Nodes = append(updates[0].Nodes, NodeChange{Name: host.Name, Node: host.Node})
+	}
+	for job := range s.JobsFrom(pbs.JobID{}) {
+		if len(updates[len(updates)-1].Jobs) == jobsPerUpdate {
+			updates = append(updates, &Update{})
+		}
+		last := updates[len(updates)-1]
+		last.Jobs = append(last.Jobs, job)
+	}
+	return updates
+}
+
+// edit is a copy of a record to change and then put.
+func edit[Record any](record *Record) *Record {
+	copied := *record
+	return &copied
+}

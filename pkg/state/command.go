@@ -1,0 +1,83 @@
+package state
+
+import "github.com/peerbatch/peerbatch/pkg/pbs"
+
+// Command is one entry of the raft log. At most one of its pointers is set;
+// with none it only lets time pass.
+type Command struct {
+	// Time is the leader's clock, the only one that the state machine knows.
+	Time pbs.Time `json:"time"`
+	// Request, if set, makes the caller's command safe to repeat.
+	Request string     `json:"request,omitzero"`
+	Caller  pbs.Caller `json:"caller,omitzero"`
+
+	Lead     *Lead          `json:"lead,omitzero"`
+	Submit   *Submit        `json:"submit,omitzero"`
+	Act      *pbs.Action    `json:"act,omitzero"`
+	Manage   *pbs.Directive `json:"manage,omitzero"`
+	Plan     *Plan          `json:"plan,omitzero"`
+	NodeUp   *NodeUp        `json:"node_up,omitzero"`
+	NodeDown *NodeDown      `json:"node_down,omitzero"`
+	Report   *Report        `json:"report,omitzero"`
+}
+
+// Outcome is the answer to a command.
+type Outcome struct {
+	// Refusal is set if the command as a whole changed nothing.
+	Refusal *pbs.Error `json:"refusal,omitzero"`
+	// Job is the id that a submission got.
+	Job pbs.JobID `json:"job,omitzero"`
+	// Failures are the operands that an action did not apply to.
+	Failures []pbs.Failure `json:"failures,omitzero"`
+	// Recipients are the runs that a signal or message is to go to.
+	Recipients []pbs.RunID `json:"recipients,omitzero"`
+	// Notes are the settings that a directive did not carry over, or the
+	// steps of a plan that no longer held.
+	Notes []string `json:"notes,omitzero"`
+}
+
+// Apply runs one command.
+func (s *State) Apply(command *Command) (Outcome, Changes) {
+	s.now, s.changes, s.settled = command.Time, Changes{}, 0
+	if earlier, repeated := s.Receipt(command); repeated {
+		return earlier, Changes{}
+	}
+	s.passTime()
+	var outcome Outcome
+	var err error
+	switch {
+	case command.Lead != nil:
+		s.lead(command.Lead)
+	case command.Submit != nil:
+		outcome.Job, err = s.submit(command.Caller, command.Submit)
+	case command.Act != nil:
+		outcome, err = s.act(command.Caller, command.Act)
+	case command.Manage != nil:
+		outcome.Notes, err = s.manage(command.Caller, command.Manage)
+	case command.Plan != nil:
+		outcome.Notes = s.carryOut(command.Plan)
+	case command.NodeUp != nil:
+		s.nodeUp(command.NodeUp)
+	case command.NodeDown != nil:
+		s.nodeDown(command.NodeDown.Name)
+	case command.Report != nil:
+		s.report(command.Report)
+	}
+	outcome.Refusal = pbs.AsError(err)
+	s.settle()
+	s.routeWaitingJobs()
+	s.keepReceipt(command, outcome)
+	changes := s.changes
+	s.changes = Changes{}
+	return outcome, changes
+}
+
+// settle draws the consequences of each job change, which may be further
+// changes. It is a loop because a chain of dependencies can be very long.
+func (s *State) settle() {
+	for s.settled < len(s.changes.Jobs) {
+		change := s.changes.Jobs[s.settled]
+		s.settled++
+		s.tellDependents(change)
+	}
+}

@@ -1,0 +1,79 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// Loads says how busy the server is, and each of its queues.
+func (s *State) Loads() (server pbs.Load, queues []pbs.Load) {
+	assigned := map[string]map[string]int64{"": {}}
+	for _, queue := range s.config.Queues {
+		assigned[queue.Name] = map[string]int64{}
+	}
+	for _, job := range s.runs {
+		for _, resource := range job.Spec.Request.List {
+			freed := resource.Name == pbs.ResCPUs && job.State == pbs.Suspended
+			if def, _ := s.config.Resource(resource.Name); def.Pooled() && !freed {
+				assigned[""][resource.Name] += resource.N
+				assigned[job.Queue][resource.Name] += resource.N
+			}
+		}
+	}
+	server.Assigned = s.assigned(assigned[""], pbs.ResCPUs)
+	for _, queue := range s.config.Queues {
+		counts := s.Counts(queue.Name)
+		queues = append(queues, pbs.Load{Counts: counts, Assigned: s.assigned(assigned[queue.Name], pbs.ResCPUs)})
+		server.Counts.Queued += counts.Queued
+		server.Counts.Held += counts.Held
+		server.Counts.Waiting += counts.Waiting
+		server.Counts.Running += counts.Running
+		server.Counts.Begun += counts.Begun
+	}
+	return server, queues
+}
+
+// assigned is resources_assigned: the amounts above zero, and those named always.
+func (s *State) assigned(amounts map[string]int64, always ...string) pbs.Resources {
+	var list pbs.Resources
+	for _, name := range slices.AppendSeq(slices.Clone(always), maps.Keys(amounts)) {
+		if def, _ := s.config.Resource(name); amounts[name] == 0 && !slices.Contains(always, name) {
+			continue
+		} else if def.Kind == pbs.KindSize {
+			list = list.With(name, pbs.InKB(amounts[name]))
+		} else {
+			list = list.With(name, pbs.Amount(def.Kind, amounts[name]))
+		}
+	}
+	return list
+}
+
+// NodeStatus is a node as pbsnodes shows it.
+func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
+	used := maps.Clone(host.used)
+	used[pbs.ResCPUs] = host.usedCPUs
+	status := pbs.NodeStatus{Node: *host.Node, Assigned: s.assigned(used, pbs.ResCPUs, pbs.ResMem, pbs.ResVMem)}
+	for _, job := range host.Jobs() {
+		status.Jobs = append(status.Jobs, pbs.NodeJob{ID: s.fullID(job.ID), CPUs: int(CPUsByNode(job)[host.Name]), Suspended: job.State == pbs.Suspended})
+	}
+	for _, state := range []struct {
+		name  string
+		holds bool
+	}{
+		{"down", !host.Up},
+		{"offline", host.Offline},
+		{"maintenance", host.InMaintenance()},
+		{"job-exclusive", host.Exclusive()},
+		{"job-busy", !host.Exclusive() && host.usedCPUs > 0 && host.FreeCPUs() <= 0},
+	} {
+		if state.holds {
+			status.States = append(status.States, state.name)
+		}
+	}
+	if status.States == nil {
+		status.States = []string{"free"}
+	}
+	return status
+}

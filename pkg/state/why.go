@@ -1,0 +1,175 @@
+package state
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// The two ways in which PBS begins the comment of a job that waits.
+const (
+	NotRunning  = "Not Running: "
+	CanNeverRun = "Can Never Run: "
+)
+
+// Class is equal for jobs that the ledger cannot tell apart: if one of them
+// cannot start, none can, and for the same reason.
+type Class string
+
+// ClassOf is a job's class.
+func ClassOf(job *pbs.Job) Class {
+	spec := job.Spec
+	key := make([]byte, 0, 160)
+	add := func(words ...string) {
+		for _, word := range words {
+			key = append(append(key, word...), 0)
+		}
+	}
+	add(job.Queue, spec.User(), spec.Group(), spec.Project)
+	for _, resource := range spec.Request.List {
+		add(resource.Name, resource.Text)
+	}
+	for _, chunk := range spec.Request.Chunks {
+		add(strconv.Itoa(chunk.Count))
+		for _, resource := range chunk.Resources {
+			add(resource.Name, resource.Text)
+		}
+	}
+	return Class(key)
+}
+
+// Barred says why the settings keep a job from starting now, whatever room the
+// nodes have; it is empty if they do not.
+func (s *State) Barred(job *pbs.Job) string {
+	switch queue := s.config.Queue(job.Queue); {
+	case !s.config.Server.Scheduling:
+		return NotRunning + "Scheduling is turned off (set server scheduling = True)"
+	case !queue.Started:
+		return NotRunning + "Queue not started."
+	case queue.Type != pbs.ExecutionQueue:
+		return NotRunning + "Waiting to be routed"
+	}
+	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, false); over != nil {
+		return NotRunning + over.String()
+	}
+	return ""
+}
+
+// Throttled reports whether an array has as many subjobs going as it may.
+func Throttled(array *pbs.Job) bool {
+	return array.Spec.MaxRunning > 0 && array.Array.Active >= array.Spec.MaxRunning
+}
+
+// NeverRuns says why a job could not start even on an idle cluster; it is
+// empty if it could.
+func (s *State) NeverRuns(job *pbs.Job) string {
+	if s.config.Queue(job.Queue).Type != pbs.ExecutionQueue {
+		return ""
+	}
+	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, true); over != nil {
+		return CanNeverRun + over.String()
+	}
+	if idle := (Fitting{Idle: true}); s.Fit(job, idle) == nil {
+		return CanNeverRun + s.Shortage(job, idle)
+	}
+	return ""
+}
+
+// Shortage says, with numbers, what a job lacks for which Fit found no room.
+func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
+	now, idle := s.newSearch(job, fitting), s.newSearch(job, Fitting{Idle: true})
+	var allowed, open []*Host
+	outOfService := 0
+	for _, host := range s.Hosts() {
+		if idle.open(host) {
+			allowed = append(allowed, host)
+			if now.open(host) {
+				open = append(open, host)
+			} else if !host.InService() {
+				outOfService++
+			}
+		}
+	}
+	if len(allowed) == 0 {
+		return "No node serves queue " + job.Queue
+	}
+	reason := now.lack(allowed, open)
+	if reason == "" {
+		reason = fmt.Sprintf("Not enough free nodes available: %d of %d can take jobs, and select=%s with place=%s does not fit on them",
+			len(open), len(allowed), listed(job, pbs.ResSelect), listed(job, pbs.ResPlace))
+	}
+	if outOfService > 0 {
+		reason += fmt.Sprintf("; %d of %d nodes down or offline", outOfService, len(allowed))
+	}
+	return reason
+}
+
+func listed(job *pbs.Job, resource string) string {
+	value, _ := job.Spec.Request.List.Get(resource)
+	return value.Text
+}
+
+// lack names one resource that alone rules the job out, if there is one.
+func (f *search) lack(allowed, open []*Host) string {
+	for _, stretch := range stretches(f.request) {
+		for _, want := range stretch.Resources {
+			def, _ := f.state.config.Resource(want.Name)
+			reason := ""
+			if def.ConsumedBy(stretch.number) {
+				reason = f.lackOfAmount(want, allowed, open)
+			} else {
+				reason = lackOfProperty(want, allowed)
+			}
+			if reason != "" {
+				return "Insufficient amount of resource: " + want.Name + " " + reason
+			}
+		}
+	}
+	return ""
+}
+
+func (f *search) lackOfAmount(want pbs.Resource, allowed, open []*Host) string {
+	var total, free, mostFree int64
+	for _, host := range allowed {
+		if unchecked(host, want) {
+			return ""
+		}
+		total += host.Has.N(want.Name)
+	}
+	for _, host := range open {
+		free += f.free(host, want.Name)
+		mostFree = max(mostFree, f.free(host, want.Name))
+	}
+	show := func(n int64) string {
+		if want.Kind == pbs.KindSize && n%(1<<20) != 0 {
+			return pbs.InKB(n).Text
+		}
+		return pbs.Amount(want.Kind, n).Text
+	}
+	switch needed := max(f.request.List.N(want.Name), want.N); {
+	case needed > free:
+		return fmt.Sprintf("(R: %s A: %s T: %s)", show(needed), show(free), show(total))
+	case want.N > mostFree:
+		return fmt.Sprintf("(R: %s A: %s T: %s) on any one node", show(want.N), show(mostFree), show(total))
+	}
+	return ""
+}
+
+func lackOfProperty(want pbs.Resource, hosts []*Host) string {
+	const examples = 3
+	var others []string
+	for _, host := range hosts {
+		if unchecked(host, want) || offers(host, want) {
+			return ""
+		}
+		if have, ok := host.Has.Get(want.Name); ok && len(others) < examples && !strings.Contains(strings.Join(others, ","), have.Text) {
+			others = append(others, have.Text)
+		}
+	}
+	if len(others) == 0 {
+		return fmt.Sprintf("(%s is set on no node)", want.Text)
+	}
+	return fmt.Sprintf("(%s != %s)", want.Text, strings.Join(others, ","))
+}

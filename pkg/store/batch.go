@@ -1,0 +1,143 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/fxamacker/cbor/v2"
+	"go.etcd.io/bbolt"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/state"
+)
+
+// batch is the changes that one transaction writes. It keeps only the latest
+// record of each job, so a short job is written once.
+type batch struct {
+	config   *pbs.Config
+	nodes    map[string]*pbs.Node
+	jobs     map[pbs.JobID]*pbs.Job
+	contents map[pbs.Digest]newContent
+	receipts []*state.Receipt
+	events   []pbs.Event
+}
+
+type newContent struct {
+	bytes []byte
+	users int64
+}
+
+func newBatch() *batch {
+	return &batch{nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
+}
+
+func (b *batch) add(changes *state.Changes) {
+	if changes.Config != nil {
+		b.config = changes.Config
+	}
+	for _, change := range changes.Nodes {
+		b.nodes[change.Name] = change.Node
+	}
+	for _, change := range changes.Jobs {
+		b.jobs[change.New.ID] = change.New
+	}
+	for _, content := range changes.Contents {
+		if content.Digest != "" {
+			b.contents[content.Digest] = newContent{bytes: content.Bytes, users: b.contents[content.Digest].users + 1}
+		}
+	}
+	if changes.Receipt != nil {
+		b.receipts = append(b.receipts, changes.Receipt)
+	}
+	b.events = append(b.events, changes.Events...)
+}
+
+// writer is a transaction that remembers its first error.
+type writer struct {
+	*bbolt.Tx
+	err error
+}
+
+func (w *writer) check(err error) {
+	if w.err == nil {
+		w.err = err
+	}
+}
+
+func (w *writer) put(bucket, key, value []byte) { w.check(w.Bucket(bucket).Put(key, value)) }
+func (w *writer) delete(bucket, key []byte)     { w.check(w.Bucket(bucket).Delete(key)) }
+
+func putRecord[Record any](w *writer, bucket, key []byte, record *Record) {
+	value, err := cbor.Marshal(record)
+	w.check(errors.Join(err, w.Bucket(bucket).Put(key, value)))
+}
+
+func (b *batch) write(w *writer) {
+	// These mostly grow at the end, so half-empty pages would be wasted.
+	for _, name := range [][]byte{jobsBucket, historyBucket, endedBucket, receiptsBucket} {
+		w.Bucket(name).FillPercent = 0.9
+	}
+	if b.config != nil {
+		putRecord(w, metaBucket, configKey, b.config)
+	}
+	for name, node := range b.nodes {
+		if node == nil {
+			w.delete(nodesBucket, []byte(name))
+		} else {
+			putRecord(w, nodesBucket, []byte(name), node)
+		}
+	}
+	// bbolt splits pages only at commit, so unsorted keys cost quadratic time.
+	for _, digest := range slices.Sorted(maps.Keys(b.contents)) {
+		w.addUsers(digest, b.contents[digest].users, b.contents[digest].bytes)
+	}
+	var ended []string
+	for _, id := range slices.SortedFunc(maps.Keys(b.jobs), pbs.JobID.Compare) {
+		job := b.jobs[id]
+		if job.State != pbs.Finished {
+			putRecord(w, jobsBucket, jobKey(id), job)
+			continue
+		}
+		w.delete(jobsBucket, jobKey(id))
+		putRecord(w, historyBucket, jobKey(id), job)
+		if !id.IsSubjob() {
+			ended = append(ended, endedKey(job))
+		}
+	}
+	slices.Sort(ended)
+	for _, key := range ended {
+		w.put(endedBucket, []byte(key), nil)
+	}
+	for _, receipt := range b.receipts {
+		putRecord(w, receiptsBucket, numberKey(receipt.Serial), receipt)
+	}
+}
+
+// endedKey sorts jobs in the order in which they are to be purged.
+func endedKey(job *pbs.Job) string {
+	when := uint64(job.End.Time)
+	if job.End.Forgotten {
+		when = 0
+	}
+	return string(append(numberKey(when), jobKey(job.ID)...))
+}
+
+// addUsers keeps a script or environment for as long as a job uses it.
+func (w *writer) addUsers(digest pbs.Digest, more int64, content []byte) {
+	key := []byte(digest)
+	var users int64
+	if stored := w.Bucket(usersBucket).Get(key); stored != nil {
+		users = int64(binary.BigEndian.Uint64(stored))
+	}
+	if users+more <= 0 {
+		w.delete(usersBucket, key)
+		w.delete(contentsBucket, key)
+		return
+	}
+	if users == 0 {
+		w.put(contentsBucket, key, content)
+	}
+	w.put(usersBucket, key, numberKey(uint64(users+more)))
+}
