@@ -104,8 +104,10 @@ func Qorder() *cobra.Command {
 			return err
 		}
 		for _, failure := range failures {
-			// The server files the refusal under the first job, whichever caused it.
-			failure.Job = refs[0].At(client.Server) + " or " + refs[1].At(client.Server)
+			// The server files this under the first job, whichever of them runs.
+			if failure.Error.Code == pbs.ErrBadState {
+				failure.Job += " or " + refs[1].At(client.Server)
+			}
 			outcome.Fail(failure)
 		}
 		return outcome.Err()

@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
@@ -100,14 +98,14 @@ type criterionFlag struct {
 }
 
 var criterionFlags = [...]criterionFlag{
-	{"N", "name", "Job_Name", "with this `NAME`"},
-	{"A", "account", "Account_Name", "with this `ACCOUNT`"},
-	{"P", "project", "project", "in this `PROJECT`"},
+	{"N", "name", jobattr.Name, "with this `NAME`"},
+	{"A", "account", jobattr.Account, "with this `ACCOUNT`"},
+	{"P", "project", jobattr.Project, "in this `PROJECT`"},
 	{"h", "holds", "Hold_Types", "with exactly these `HOLDS`"},
-	{"r", "rerunnable", "Rerunable", "rerunnable or not: `y|n`"},
-	{"p", "priority", "Priority", "by priority: `[OP]N`"},
-	{"c", "checkpoint", "Checkpoint", "by checkpoint setting: `[OP]VALUE`"},
-	{"a", "start-after", "Execution_Time", "by the time given to qsub -a: `[OP]TIME`"},
+	{"r", "rerunnable", jobattr.Rerunable, "rerunnable or not: `y|n`"},
+	{"p", "priority", jobattr.Priority, "by priority: `[OP]N`"},
+	{"c", "checkpoint", jobattr.Checkpoint, "by checkpoint setting: `[OP]VALUE`"},
+	{"a", "start-after", jobattr.ExecutionTime, "by the time given to qsub -a: `[OP]TIME`"},
 	{"t", "time", "", "by a time, `K[OP]TIME`, where K is a (as -a), c (created), e (eligible),\nm (modified), q (queued), s (started) or t (estimated start)"},
 }
 
@@ -178,7 +176,7 @@ func (f criterionFlag) parse(text string, now time.Time) (c criterion, err error
 func timeAttribute(letter byte) (string, error) {
 	switch letter {
 	case 'a':
-		return "Execution_Time", nil
+		return jobattr.ExecutionTime, nil
 	case 'c', 'e', 'm', 'q', 's':
 		return string(letter) + "time", nil
 	case 't':
@@ -208,21 +206,15 @@ func parseMoment(text string, now time.Time) (pbs.Value, error) {
 
 // addResources reads -l, for which the server must say what type each
 // resource has.
-func (all *criteria) addResources(ctx context.Context, client *api.Client, flags *pflag.FlagSet) error {
-	lists := valuesOf(flags, resourcesFlag)
-	if len(lists) == 0 {
-		return nil
-	}
-	cluster, err := client.Cluster(ctx)
-	if err != nil {
-		return err
-	}
-	for text := range strings.SplitSeq(strings.Join(lists, ","), ",") {
-		one, err := parseResourceCriterion(strings.TrimSpace(text), cluster.Config)
-		if err != nil {
-			return err
+func (all *criteria) addResources(config *pbs.Config, lists []string) error {
+	for _, list := range lists {
+		for text := range strings.SplitSeq(list, ",") {
+			one, err := parseResourceCriterion(strings.TrimSpace(text), config)
+			if err != nil {
+				return err
+			}
+			*all = append(*all, one)
 		}
-		*all = append(*all, one)
 	}
 	return nil
 }
@@ -235,7 +227,7 @@ func parseResourceCriterion(text string, config *pbs.Config) (criterion, error) 
 	if name == "" || value == "" {
 		return criterion{}, cli.Usagef("illegal -l value %q: write NAME.OP.VALUE, such as ncpus.gt.4", text)
 	}
-	attribute := "Resource_List." + name
+	attribute := jobattr.ResourceList + "." + name
 	def, ok := config.Resource(name)
 	if !ok {
 		return criterion{}, pbs.ErrUnknownResource.Err().On(attribute)

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -51,8 +50,9 @@ func (l *jsonListing) record(name string, attributes []pbs.Attribute) {
 	l.begin()
 	l.key(name)
 	l.open()
-	for _, group := range groupAttributes(attributes) {
-		if group[0].Resource == "" {
+	for len(attributes) > 0 {
+		var group []pbs.Attribute
+		if group, attributes = cutGroup(attributes); group[0].Resource == "" {
 			l.member(group[0].Name, group[0].Value)
 			continue
 		}
@@ -71,32 +71,6 @@ func (l *jsonListing) finish() {
 	l.close()
 	l.close()
 	put(l.out, "\n")
-}
-
-// groupAttributes gathers the attributes that share a name, in order of first
-// appearance. Repeats, such as the entries of a limit, become one
-// comma-separated value, because a JSON reader would keep only the last.
-func groupAttributes(attributes []pbs.Attribute) (groups [][]pbs.Attribute) {
-	for _, attribute := range attributes {
-		at := len(groups) - 1
-		for at >= 0 && groups[at][0].Name != attribute.Name {
-			at--
-		}
-		if at < 0 {
-			groups = append(groups, []pbs.Attribute{attribute})
-			continue
-		}
-		repeated := -1
-		if attribute.Name != variableList {
-			repeated = slices.IndexFunc(groups[at], func(a pbs.Attribute) bool { return a.Resource == attribute.Resource })
-		}
-		if repeated < 0 {
-			groups[at] = append(groups[at], attribute)
-		} else {
-			groups[at][repeated].Value = pbs.String(groups[at][repeated].Text + "," + attribute.Text)
-		}
-	}
-	return groups
 }
 
 func (l *jsonListing) open() {

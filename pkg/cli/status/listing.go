@@ -10,6 +10,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
 )
 
 // A listing prints every attribute of jobs, queues, servers or nodes.
@@ -50,26 +51,32 @@ func (f *format) check(flags *pflag.FlagSet) error {
 
 func conflict(why string) error { return cli.UsageError("conflicting options. " + why) }
 
-const variableList = "Variable_List"
+// cutGroup splits off the first attribute, with all its members if it has
+// dotted names. Listings keep those together.
+func cutGroup(attributes []pbs.Attribute) (group, rest []pbs.Attribute) {
+	end := 1
+	for end < len(attributes) && attributes[0].Resource != "" && attributes[end].Name == attributes[0].Name {
+		end++
+	}
+	return attributes[:end], attributes[end:]
+}
 
 // joinVariables turns the attributes of Variable_List, one for each variable,
 // into the single one that text shows.
 func joinVariables(attributes []pbs.Attribute) []pbs.Attribute {
-	first := slices.IndexFunc(attributes, func(a pbs.Attribute) bool { return a.Name == variableList })
+	first := slices.IndexFunc(attributes, func(a pbs.Attribute) bool { return a.Name == jobattr.VariableList })
 	if first < 0 {
 		return attributes
 	}
 	var variables []string
-	rest := attributes[first:]
-	for ; len(rest) > 0 && rest[0].Name == variableList; rest = rest[1:] {
-		variable := doubleBackslashes(rest[0].Resource + "=" + rest[0].Text)
+	group, rest := cutGroup(attributes[first:])
+	for _, member := range group {
+		variable := strings.ReplaceAll(member.Resource+"="+member.Text, `\`, `\\`)
 		variables = append(variables, strings.ReplaceAll(variable, ",", `\,`))
 	}
-	joined := pbs.Attribute{Name: variableList, Value: pbs.String(strings.Join(variables, ","))}
+	joined := pbs.Attribute{Name: jobattr.VariableList, Value: pbs.String(strings.Join(variables, ","))}
 	return slices.Concat(attributes[:first], []pbs.Attribute{joined}, rest)
 }
-
-func doubleBackslashes(text string) string { return strings.ReplaceAll(text, `\`, `\\`) }
 
 // textListing is the layout of qstat -f.
 type textListing struct {
@@ -148,10 +155,14 @@ func (l *dsvListing) record(name string, attributes []pbs.Attribute) {
 	put(l.out, "\n")
 }
 
-// escape doubles backslashes too, or a value that ends in one would swallow
-// the separator after it.
+// escape doubles the backslashes that come just before a separator, which
+// they would otherwise swallow.
 func (l *dsvListing) escape(text string) string {
-	return strings.ReplaceAll(printable(doubleBackslashes(text)), l.separator, `\`+l.separator)
+	parts := strings.Split(printable(text), l.separator)
+	for at, part := range parts {
+		parts[at] += part[len(strings.TrimRight(part, `\`)):]
+	}
+	return strings.Join(parts, `\`+l.separator)
 }
 
 func (*dsvListing) finish() {}

@@ -55,8 +55,14 @@ made with Torque's -t by its subjobs; -J and -T choose one way for both.`)
 		if s.client, err = cli.Connect(); err != nil {
 			return err
 		}
-		if err := s.criteria.addResources(command.Context(), s.client, flags); err != nil {
-			return err
+		if lists := valuesOf(flags, resourcesFlag); len(lists) > 0 {
+			cluster, err := s.client.Cluster(command.Context())
+			if err != nil {
+				return err
+			}
+			if err := s.criteria.addResources(cluster.Config, lists); err != nil {
+				return err
+			}
 		}
 		return buffered(command, func(out *bufio.Writer) error {
 			s.out = out

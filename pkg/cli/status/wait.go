@@ -18,7 +18,7 @@ func waitForJobs(command *cobra.Command, operands []string) error {
 	if len(operands) == 0 {
 		return cli.UsageError("--wait needs at least one job")
 	}
-	w := &waiter{outcome: &cli.Outcome{Command: command}, tallies: map[pbs.JobID]tally{}, reported: map[string]bool{}}
+	w := newWaiter(command)
 	refs := w.outcome.Refs(operands)
 	// A typing mistake should not come to light hours later.
 	if err := w.outcome.Err(); err != nil {
@@ -27,9 +27,6 @@ func waitForJobs(command *cobra.Command, operands []string) error {
 	client, err := cli.Connect()
 	if err != nil {
 		return err
-	}
-	if cli.IsTerminal(command.ErrOrStderr()) {
-		w.terminal = command.ErrOrStderr()
 	}
 	err = client.Wait(command.Context(), refs, w.visit)
 	if w.drawn != "" {
@@ -47,6 +44,14 @@ type waiter struct {
 	// terminal is nil if there is no progress bar; drawn is the bar now shown.
 	terminal io.Writer
 	drawn    string
+}
+
+func newWaiter(command *cobra.Command) *waiter {
+	w := &waiter{outcome: &cli.Outcome{Command: command}, tallies: map[pbs.JobID]tally{}, reported: map[string]bool{}}
+	if cli.IsTerminal(command.ErrOrStderr()) {
+		w.terminal = command.ErrOrStderr()
+	}
+	return w
 }
 
 func (w *waiter) visit(line api.Listed) error {
