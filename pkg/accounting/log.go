@@ -109,14 +109,15 @@ func (d *dayFile) add(record []byte) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if bytes.Equal(held[:n], record) {
-		d.offset += int64(n)
+	// A short read is the end of the file, where a crash may have torn the record.
+	if n > 0 && bytes.HasPrefix(record, held[:n]) {
+		d.offset, d.pending = d.offset+int64(n), append(d.pending, record[n:]...)
 		return nil
 	}
 	return d.search(record)
 }
 
-// search deals with a file that was torn, rotated or written by someone else.
+// search deals with a file that was rotated or written by someone else.
 // An earlier attempt may have put the record after the foreign text, so it
 // looks for it, preferably beyond the position, before it appends.
 func (d *dayFile) search(record []byte) error {
