@@ -129,8 +129,12 @@ func ownJobs(command *cobra.Command, history bool) (jobs []pbs.Ref, err error) {
 	if err != nil {
 		return nil, err
 	}
-	query := &api.Query{Users: []string{strings.TrimSpace(string(name))}, History: history, View: api.ViewRow}
-	err = client.Jobs(command.Context(), query, func(line api.Listed) error {
+	// Not Query.Users, which would read the name maria@example.org as USER@HOST.
+	owner := strings.TrimSpace(string(name))
+	err = client.Jobs(command.Context(), &api.Query{History: history, View: api.ViewRow}, func(line api.Listed) error {
+		if line.Row.Owner != owner {
+			return nil
+		}
 		ref, err := pbs.ParseRef(line.Row.ID)
 		jobs = append(jobs, ref)
 		return err

@@ -166,7 +166,8 @@ func checkFraming(t *testing.T, listing string) {
 		t.Fatalf("not exactly one job: %q", listing)
 	}
 	for _, line := range strings.Split(body, "\n")[1:] {
-		if !strings.HasPrefix(line, "\t") && !(strings.HasPrefix(line, "    ") && strings.Contains(line, " = ")) || line == "\t" {
+		attribute := strings.HasPrefix(line, "    ") && strings.Contains(line, " = ")
+		if !attribute && !strings.HasPrefix(line, "\t") || line == "\t" {
 			t.Errorf("stray line %q in %q", line, listing)
 		}
 	}
