@@ -1,0 +1,220 @@
+package mom
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/cli"
+	"github.com/peerbatch/peerbatch/pkg/mom/journal"
+	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+const patience = 90 * time.Second
+
+// TestMain lets the test binary stand in for pbsmom.
+func TestMain(m *testing.M) {
+	if os.Getenv("ACT_AS_PBSMOM") != "" {
+		os.Exit(cli.Run(Command(), os.Args[1:]))
+	}
+	os.Exit(m.Run())
+}
+
+// rig is a real mom, and a server that says what the test tells it to. It
+// reaches the corners of the protocol that commands cannot.
+type rig struct {
+	*testing.T
+	work, dir string
+	mom       *exec.Cmd
+	sessions  chan *api.Stream[api.ToNode, api.FromNode]
+	session   *api.Stream[api.ToNode, api.FromNode]
+	results   map[pbs.RunID]pbs.Result
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	r := &rig{T: t, work: t.TempDir(), sessions: make(chan *api.Stream[api.ToNode, api.FromNode], 10)}
+	r.dir = r.path("mom")
+	r.must(os.WriteFile(r.path("conf"), []byte("PBS_SERVER=head\nPBS_SOCKET="+r.path("socket")), 0o600))
+	listener, err := api.Listen(r.path("socket"), 0o600)
+	r.must(err)
+	go func() {
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			if session, err := api.AcceptSession[api.ToNode, api.FromNode](w, request); err == nil {
+				r.sessions <- session
+			}
+		}))
+	}()
+	t.Cleanup(func() {
+		r.killMom()
+		_ = listener.Close()
+		pid := r.supervisor()
+		log := r.read("mom/supervisor.log") + r.read("log")
+		if t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") {
+			t.Error(log)
+		}
+		r.eventually("the folder is removed", func() bool { return os.RemoveAll(r.dir) == nil })
+		r.eventually("the supervisor is gone", func() bool { return !alive(pid) })
+	})
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) path(name string) string { return filepath.Join(r.work, name) }
+
+func (r *rig) read(name string) string {
+	content, _ := os.ReadFile(r.path(name))
+	return string(content)
+}
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.Helper()
+	for began := time.Now(); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > patience {
+			r.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func (r *rig) pid(name string) (pid int) {
+	r.Helper()
+	r.eventually(name+" holds a pid", func() bool { pid, _ = strconv.Atoi(strings.TrimSpace(r.read(name))); return pid != 0 })
+	return pid
+}
+
+func (r *rig) supervisor() int {
+	pid, _ := strconv.Atoi(strings.TrimSpace(r.read("mom/supervisor.pid")))
+	return pid
+}
+
+func alive(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return err == nil && !strings.Contains(string(stat), ") Z ")
+}
+
+func (r *rig) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(os.Args[0], append([]string{"--dir", r.dir, "--name", "node1", "--conf", r.path("conf"), "--tmpdir", r.work}, args...)...)
+	cmd.Env = append(os.Environ(), "ACT_AS_PBSMOM=1", "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+func (r *rig) startMom(args ...string) *api.Hello {
+	r.Helper()
+	log, err := os.OpenFile(r.path("log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	r.must(err)
+	defer log.Close()
+	r.mom = r.command(args...)
+	r.mom.Stderr = log
+	r.must(r.mom.Start())
+	return r.hello()
+}
+
+func (r *rig) killMom() {
+	if r.mom != nil {
+		_ = r.mom.Process.Signal(syscall.SIGKILL) // it may have exited
+		_ = r.mom.Wait()
+	}
+}
+
+func (r *rig) hello() *api.Hello {
+	r.Helper()
+	select {
+	case r.session = <-r.sessions:
+	case <-time.After(patience):
+		r.Fatal("the mom did not connect")
+	}
+	r.Cleanup(r.session.Close)
+	r.results = map[pbs.RunID]pbs.Result{}
+	return r.receive().Hello
+}
+
+func (r *rig) receive() api.FromNode {
+	r.Helper()
+	defer time.AfterFunc(patience, r.session.Close).Stop()
+	message, err := r.session.Receive()
+	r.must(err)
+	for _, result := range message.Results {
+		r.results[result.Run] = result
+	}
+	return message
+}
+
+func (r *rig) expect(id pbs.RunID, status int) pbs.Result {
+	r.Helper()
+	for r.results[id].Run != id {
+		r.receive()
+	}
+	if r.results[id].Status != status {
+		r.Errorf("got %+v, want status %d", r.results[id], status)
+	}
+	return r.results[id]
+}
+
+func (r *rig) deliver(delivery api.Delivery) (problem string) {
+	r.Helper()
+	r.session.Send(api.ToNode{Delivery: &delivery})
+	for {
+		if answer := r.receive().Delivered; answer != nil && answer.ID == delivery.ID {
+			return answer.Problem
+		}
+	}
+}
+
+// order runs shell commands in the work folder. Output goes to job.oRUN and job.eRUN.
+func (r *rig) order(control api.Control, commands string) api.ToNode {
+	spec := &pbs.Spec{
+		Name: "job", Owner: strconv.Itoa(os.Getuid()), WorkDir: pbs.Text(r.work), InitDir: pbs.Text(r.work),
+		Program: []pbs.Text{"/bin/sh", "-c", pbs.Text(commands)}, Request: new(pbs.Request),
+	}
+	job := &pbs.Job{ID: pbs.JobID{Seq: uint64(control.Run)}, Spec: spec, Run: &pbs.Run{ID: control.Run}}
+	return api.ToNode{Start: &api.Start{Server: "head", Job: job, Control: control}}
+}
+
+func (r *rig) start(id pbs.RunID, commands string) {
+	r.session.Send(r.order(api.Control{Run: id}, commands))
+}
+
+// crash kills both daemons, and lets edit change each record as if they had
+// died at another moment.
+func (r *rig) crash(edit func(id uint64, record map[string]any)) {
+	r.Helper()
+	pid := r.supervisor()
+	r.killMom()
+	r.must(syscall.Kill(pid, syscall.SIGKILL))
+	r.eventually("the supervisor is dead", func() bool {
+		lock, err := supervisor.TakeLock(r.path("mom/supervisor.lock"))
+		if err == nil {
+			lock.Release()
+		}
+		return err == nil
+	})
+	notes, err := journal.Open(r.path("mom/journal"))
+	r.must(err)
+	for id, value := range notes.Entries() {
+		var record map[string]any
+		decoder := json.NewDecoder(strings.NewReader(string(value)))
+		decoder.UseNumber()
+		r.must(decoder.Decode(&record))
+		edit(id, record)
+		value, err = json.Marshal(record)
+		r.must(err)
+		r.must(notes.Put(id, value))
+	}
+	r.must(notes.Close())
+}
