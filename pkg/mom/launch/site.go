@@ -35,12 +35,14 @@ func plainName(id string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(id, "[", "-"), "]", ""), "/", "_")
 }
 
+func randomSuffix() string { return rand.Text()[:8] }
+
 // createUnique never takes over a name that exists, be it another cluster's or a trap.
 func createUnique(stem, suffix string, create func(path string) error) (string, error) {
 	path := stem + suffix
 	err := create(path)
 	if errors.Is(err, fs.ErrExist) {
-		path = stem + "." + rand.Text()[:10] + suffix
+		path = stem + "." + randomSuffix() + suffix
 		err = create(path)
 	}
 	if err != nil {

@@ -208,7 +208,9 @@ func (a *attempt) prepareFolders() (err error) {
 	plan, site := a.plan, &a.site
 	unix.Umask(defaultUmask)
 	defer unix.Umask(plan.User.Umask)
-	if site.TempDir, err = makeJobFolder(plan.Scratch, plan.Job, ""); err != nil {
+	// Clusters that share a machine share job ids. With a name that is never
+	// used again, clearing up twice after a crash cannot hit another job.
+	if site.TempDir, err = makeJobFolder(plan.Scratch, plan.Job, "."+randomSuffix()); err != nil {
 		return ofNode("make TMPDIR (see pbsmom --tmpdir)", err)
 	}
 	if plan.Sandbox {
