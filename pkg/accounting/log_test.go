@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,8 +47,8 @@ func TestRecords(t *testing.T) {
 		"E;93[].head;" + who + "start=5 array_indices=1-3 " + list + end + "run_count=1":                {Kind: pbs.EventEnded, Job: array},
 		"D;93.head;requestor=bob@login1":                                                                {Kind: pbs.EventDeleted, Job: job, By: "bob@login1"},
 		"A;93.head;two lines  one record":                                                               {Kind: pbs.EventAborted, Job: job, Reason: "two\nlines; one record"},
-		"a;93.head;Job_Name=a_b":                                                                        {Kind: pbs.EventAltered, Job: job, Settings: []pbs.Setting{{Name: "Job_Name", Value: "a b"}}},
-		"r;93.head;":                                                                                    {Kind: pbs.EventResumed, Job: job},
+		"a;93.head;Job_Name=a_b Variable_List=(hidden)":                                                 {Kind: pbs.EventAltered, Job: job, Settings: []pbs.Setting{{Name: "Job_Name", Value: "a b"}, {Name: "Variable_List", Value: "TOKEN=secret"}}},
+		"r;93.head;": {Kind: pbs.EventResumed, Job: job},
 	} {
 		event.Time = noon(2)
 		if got, want := string(appendRecord(nil, "head", event)), "01/02/2027 12:00:00;"+want+"\n"; got != want {
@@ -89,7 +90,7 @@ func TestEachRecordIsWrittenOnceAcrossCrashes(t *testing.T) {
 	// Equal records follow each other, and the clock is set back after midnight.
 	first := []pbs.Event{resumed(1, 2), resumed(1, 2), resumed(2, 2), resumed(1, 2), resumed(1, 2)}
 	second := []pbs.Event{resumed(3, 3), resumed(4, 2), resumed(3, 3), resumed(3, 3)}
-	events := append(first[:len(first):len(first)], second...)
+	events := slices.Concat(first, second)
 	for range 60 {
 		dir := filepath.Join(t.TempDir(), "accounting")
 		var saved Position

@@ -33,6 +33,10 @@ func appendRecord(line []byte, server string, event pbs.Event) []byte {
 		r = append(r, clean(event.Reason, ' ')...)
 	case pbs.EventAltered:
 		for _, setting := range event.Settings {
+			// The log is fed to reporting tools, and environments hold secrets.
+			if strings.EqualFold(setting.Name, "Variable_List") {
+				setting.Value = "(hidden)"
+			}
 			r.text(clean(setting.FullName(), '_'), string(setting.Value))
 		}
 	case pbs.EventSuspended:

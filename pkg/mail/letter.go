@@ -12,11 +12,8 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-const (
-	maxRecipients = 50
-	// maxLineBytes keeps each line within SMTP's limit of 998.
-	maxLineBytes = 900
-)
+// maxLineBytes keeps each line within SMTP's limit of 998.
+const maxLineBytes = 900
 
 // letter is one mail about one job, with the settings of its moment.
 type letter struct {
@@ -121,11 +118,9 @@ func recipients(spec *pbs.Spec, domain string) (usable, refused []string) {
 	if len(users) == 0 {
 		users = []string{spec.Owner}
 	}
-	// Scripts write $USER in directives, where no shell expands it.
-	owner := strings.NewReplacer("$USER", spec.Owner, "${USER}", spec.Owner)
 	for _, user := range users {
-		switch address := qualify(owner.Replace(user), cmp.Or(domain, spec.Host)); {
-		case !isPlainAddress(address) || len(usable) == maxRecipients:
+		switch address := qualify(user, cmp.Or(domain, spec.Host)); {
+		case !isPlainAddress(address):
 			refused = append(refused, user)
 		case !slices.Contains(usable, address):
 			usable = append(usable, address)

@@ -68,7 +68,7 @@ func TestPoints(t *testing.T) {
 
 func TestRecipients(t *testing.T) {
 	bad := []string{"-oQ/tmp", "|cmd", "/tmp/file", "a@b\nBcc: c@d", "a b@c", "a@b@c", "a@", "a..b@c", "$OTHER@site"}
-	spec := event(pbs.EventEnded, "e", 0, append([]string{"$USER@site.org", "${USER}@site.org", "bob", "o'neil+x@a-b.org"}, bad...)...).Job.Spec
+	spec := event(pbs.EventEnded, "e", 0, append([]string{"alice@site.org", "alice@site.org", "bob", "o'neil+x@a-b.org"}, bad...)...).Job.Spec
 	usable, refused := recipients(spec, "example.org")
 	if want := []string{"alice@site.org", "bob@example.org", "o'neil+x@a-b.org"}; !slices.Equal(usable, want) || !slices.Equal(refused, bad) {
 		t.Errorf("got %q and refused %q", usable, refused)

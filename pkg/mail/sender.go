@@ -106,7 +106,7 @@ func (s *Sender) reportDropped(unsent int) {
 
 func (s *Sender) deliver(ctx context.Context, l letter) {
 	if len(l.refused) > 0 {
-		s.log.Warn("no mail goes to addresses that are not plain USER@DOMAIN, or too many", "job", l.job, "first", oneLine(l.refused[0]), "count", len(l.refused))
+		s.log.Warn("no mail goes to addresses that are not plain USER@DOMAIN", "job", l.job, "first", oneLine(l.refused[0]), "count", len(l.refused))
 	}
 	if l.via.SMTPServer == "" && len(l.to) > 0 {
 		s.report(l, retry(ctx, l, pipeToMailer))

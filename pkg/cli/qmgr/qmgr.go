@@ -122,7 +122,10 @@ func (s *session) run(reader *script.Reader) error {
 			return cli.Exit(s.status)
 		}
 	}
-	if s.load != nil && cli.IsTerminal(s.command.ErrOrStderr()) {
+	if s.load != nil && s.line == 0 {
+		s.note("the input held no directives, so nothing was done")
+	}
+	if s.load != nil && !s.checkOnly && cli.IsTerminal(s.command.ErrOrStderr()) {
 		s.advise()
 	}
 	if s.status != 0 {

@@ -69,6 +69,10 @@ func (o object[T]) find(name string) *attribute[T] {
 }
 
 func (o object[T]) apply(e *edit, target *T, settings []pbs.Setting) error {
+	const maxSettings = 200
+	if len(settings) > maxSettings {
+		return pbs.ErrInvalidRequest.Because("%d attributes, but a directive may set at most %d: split it", len(settings), maxSettings)
+	}
 	for _, setting := range settings {
 		setting.Value = pbs.Text(strings.TrimSpace(string(setting.Value)))
 		if setting.Op == pbs.Assign && setting.Value == "" {

@@ -159,6 +159,8 @@ func TestRefusals(t *testing.T) {
 		{"s s max_run_res.arch=[u:a=1]", pbs.ErrBadValue, "only amounts"},
 		{"s s max_run=[u:a=1]; s s max_user_run=2", pbs.ErrMixedLimits, "max_run = [u:PBS_GENERIC=2]"},
 		{"s q workq max_queuable=2; s q workq max_queued=[u:a=1]", pbs.ErrMixedLimits, "max_queued = [o:PBS_ALL=2]"},
+		{"s s max_run=[u:a=1]" + strings.Repeat(",[u:a=1]", maxLimits), pbs.ErrBadValue, "at most 5000 limits"},
+		{"s s" + strings.Repeat(" comment=a", 201), pbs.ErrInvalidRequest, "at most 200"},
 		{"c q workq", pbs.ErrQueueExists, ""},
 		{"c q 9lives", pbs.ErrBadValue, "start with a letter"},
 		{"d q nope", pbs.ErrUnknownQueue, ""},

@@ -37,7 +37,7 @@ func droppedFromRules() []dropped {
 		{ownOrder, "backfill_depth"},
 		{"there are no placement sets; a job can ask for place=group=RESOURCE", "node_group_enable node_group_key"},
 		{"a job must pass every enabled access list", "acl_logic_or"},
-		{"acl_groups always looks at all of a user's groups", "acl_group_sloppy"},
+		{"acl_groups looks at the group that a job runs under, which -W group_list picks", "acl_group_sloppy"},
 		{"job types cannot be restricted", "disallowed_types"},
 		{noPartitions, "partition"},
 	}
@@ -45,7 +45,7 @@ func droppedFromRules() []dropped {
 
 func droppedFromServer() []dropped {
 	return append(droppedFromRules(), []dropped{
-		{ownOrder, "job_sort_formula eligible_time_enable clear_topjob_estimates_enable est_start_time_freq node_pack resources_cost system_cost"},
+		{ownOrder, "job_sort_formula eligible_time_enable clear_topjob_estimates_enable est_start_time_freq resources_cost system_cost"},
 		{"a job starts again only when its earlier run has certainly ended", "node_fail_requeue automatic_requeue_exit_code"},
 		{noReservations, `resv_enable resv_post_processing_time reserve_retry_time reserve_retry_init reserve_retry_cutoff
 			acl_resv_host_enable acl_resv_hosts acl_resv_user_enable acl_resv_users acl_resv_group_enable acl_resv_groups`},
@@ -53,7 +53,7 @@ func droppedFromServer() []dropped {
 		{noLogSettings, `log_events log_level log_file_max_size log_file_roll_depth log_keep_days record_job_info record_job_script
 			job_log_file_max_size job_log_file_roll_depth job_log_keep_days`},
 		{"accounting files are kept until you remove them", "accounting_keep_days"},
-		{"a user has the same name on every host, and any host that has joined the cluster may submit", `flatuid submit_hosts
+		{"a user has the same name on every host, and a host gets its rights when it joins the cluster", `flatuid submit_hosts
 			allow_node_submit node_submit_exceptions allow_proxy_user disable_server_id_check acl_host_moms_enable
 			single_signon_password_enable owner_purge acl_krb_realm_enable acl_krb_realms acl_krb_submit_realms
 			cred_renew_enable cred_renew_tool cred_renew_period cred_renew_cache_period`},
@@ -66,18 +66,19 @@ func droppedFromServer() []dropped {
 		{"an array takes its own limit, as in qsub -J 1-100%10", "max_slot_limit"},
 		{"mail has a fixed form, and follows each job's -m", "mail_subject_fmt mail_body_fmt email_batch_seconds no_mail_force mail_uid"},
 		{"a suspended job frees its CPUs and keeps everything else", "restrict_res_to_release_on_suspend"},
-		{"each node reports its own CPUs and GPUs", "auto_node_np auto_node_gpu np_default default_gpu_mode node_suffix default_node"},
+		{"each node reports its own CPUs and GPUs", "auto_node_np auto_node_gpu np_default default_gpu_mode node_suffix"},
 		{"qdel takes no default arguments", "default_qdel_arguments"},
 		{noPolling, `scheduler_iteration resend_term_delay job_requeue_timeout rpp_retry rpp_highwater rpp_max_pkt_check
 			node_check_rate node_ping_rate tcp_timeout tcp_incoming_timeout job_stat_rate poll_jobs mom_job_sync
 			job_start_timeout job_force_cancel_time job_sync_timeout job_full_report_time min_threads max_threads
 			thread_idle_seconds clone_batch_size clone_batch_delay lock_file lock_file_update_time lock_file_check_time
 			timeout_for_job_delete timeout_for_job_requeue idle_slot_limit job_nanny pass_cpuclock`},
-		{"this Torque option has no counterpart", `moab_array_compatible nppcu down_on_error note_append_on_error
+		{"this Torque option has no counterpart", `default_node node_pack moab_array_compatible nppcu down_on_error note_append_on_error
 			copy_on_rerun cray_enabled use_jobs_subdirs legacy_vmem dont_write_nodes_file job_exclusive_on_use
 			ghost_array_recovery cgroup_per_task exit_code_canceled_job interactive_jobs_can_roam extra_resc
-			disable_automatic_requeue credential_lifetime job_must_report sched_version sendmail_path`},
-		{"this PBS option has no counterpart", "elim_on_subjobs scheduler_log_events"},
+			disable_automatic_requeue credential_lifetime job_must_report sched_version`},
+		{"set mailer to the program", "sendmail_path"},
+		{"limits always count each subjob as a job", "elim_on_subjobs"},
 	}...)
 }
 

@@ -10,6 +10,10 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
+const maxLimits = 5000
+
+var errTooManyLimits = errors.New("a queue or the server may have at most 5000 limits: use groups or PBS_GENERIC")
+
 func limitAttributes() []attribute[pbs.Rules] {
 	var attributes []attribute[pbs.Rules]
 	for _, kind := range []pbs.LimitKind{pbs.LimitRunning, pbs.LimitPresent, pbs.LimitWaiting} {
@@ -50,18 +54,18 @@ func splitEntries(text string) []string { return strings.Split(text, ",") }
 
 func (n limitName) read(rules *pbs.Rules) []pbs.Attribute {
 	var lines []pbs.Attribute
-	for _, limit := range rules.Limits {
-		if !n.owns(limit) {
-			continue
-		}
-		entry := fmt.Sprintf("[%s:%s=%s]", limit.Entity, limit.Name, limit.Max.Text)
-		switch last := len(lines) - 1; {
+	var entries []string
+	for at, limit := range rules.Limits {
+		switch {
+		case !n.owns(limit):
 		case limit.OldStyle != "":
 			lines = append(lines, pbs.Attribute{Resource: limit.Resource, Value: limit.Max})
-		case last >= 0 && lines[last].Resource == limit.Resource:
-			lines[last].Text += "," + entry
 		default:
-			lines = append(lines, pbs.Attribute{Resource: limit.Resource, Value: pbs.String(entry)})
+			entries = append(entries, fmt.Sprintf("[%s:%s=%s]", limit.Entity, limit.Name, limit.Max.Text))
+			if next := at + 1; next == len(rules.Limits) || rules.Limits[next].Attribute() != limit.Attribute() {
+				lines = append(lines, pbs.Attribute{Resource: limit.Resource, Value: pbs.String(strings.Join(entries, ","))})
+				entries = nil
+			}
 		}
 	}
 	return lines
@@ -102,6 +106,9 @@ func (e *edit) editEntries(limits []pbs.Limit, pattern pbs.Limit, kind pbs.Kind,
 	entries := splitList(setting.Value)
 	if len(entries) == 0 {
 		return nil, errEntry
+	}
+	if len(entries) > maxLimits {
+		return nil, errTooManyLimits
 	}
 	for _, entry := range entries {
 		limit, most, err := parseEntry(pattern, entry)
@@ -153,6 +160,9 @@ func indexLimit(limits []pbs.Limit, like pbs.Limit) int {
 // putLimit sets the amount of one entry, adding the entry if it is new.
 func putLimit(limits []pbs.Limit, limit pbs.Limit, kind pbs.Kind, setting pbs.Setting) (_ []pbs.Limit, err error) {
 	at := indexLimit(limits, limit)
+	if at < 0 && len(limits) >= maxLimits {
+		return nil, errTooManyLimits
+	}
 	if at < 0 {
 		at, limits = len(limits), append(limits, limit)
 	}

@@ -52,10 +52,11 @@ func readQueueType(queue *pbs.Queue) []pbs.Attribute {
 
 func writeQueueType(_ *edit, queue *pbs.Queue, setting pbs.Setting) error {
 	typed := strings.ToLower(string(setting.Value))
+	abbreviates := func(word string) bool { return setting.Op == pbs.Assign && strings.HasPrefix(word, typed) }
 	switch {
-	case setting.Op == pbs.Assign && strings.HasPrefix("execution", typed):
+	case abbreviates("execution"):
 		queue.Type = pbs.ExecutionQueue
-	case setting.Op == pbs.Assign && (strings.HasPrefix("route", typed) || typed == "routing"):
+	case abbreviates("route") || abbreviates("routing"):
 		queue.Type = pbs.RoutingQueue
 	default:
 		return errors.New("write queue_type = Execution or queue_type = Route")
