@@ -26,19 +26,28 @@ func (at *attachment) close() {
 	}
 }
 
-// attach connects to the supervisor, and starts one if there is none.
+// attach connects to the supervisor, and starts one if there is none. One
+// that it has started it waits for even after ctx has ended, so that the
+// supervisor sees its mom come and go, and does not linger.
 func (a *agent) attach(ctx context.Context) (*attachment, error) {
 	// exited is nil while no supervisor of ours is coming up.
 	var exited <-chan error
-	for wait := time.Millisecond; ctx.Err() == nil; wait = min(2*wait, longestPause) {
+	for wait := time.Millisecond; ; wait = min(2*wait, longestPause) {
 		if a.lock.Deleted() {
 			return nil, fmt.Errorf("the folder %s has been deleted", a.dir)
 		}
-		at, err := a.dial(ctx)
+		dialing := ctx
+		if exited != nil {
+			dialing = context.WithoutCancel(ctx)
+		}
+		at, err := a.dial(dialing)
 		if at != nil || err != nil {
 			return at, err
 		}
 		if exited == nil {
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
 			if exited, err = a.startSupervisor(); err != nil {
 				return nil, fmt.Errorf("cannot start the supervisor: %w", err)
 			}
@@ -53,7 +62,6 @@ func (a *agent) attach(ctx context.Context) (*attachment, error) {
 		case <-time.After(wait):
 		}
 	}
-	return nil, ctx.Err()
 }
 
 // dial returns neither an attachment nor an error if no supervisor answers.

@@ -2,6 +2,7 @@ package mom
 
 import (
 	"errors"
+	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
@@ -36,6 +37,7 @@ Jobs belong to a supervisor process, and go on when pbsmom stops or is killed.`)
 	flags.String(pbs.ResCPUs, "", "the `number` of CPUs to offer (default: all)")
 	flags.String(pbs.ResMem, "", "the `size` of memory to offer (default: all)")
 	flags.String(pbs.ResGPUs, "", "the `number` of GPUs to offer (default: all of NVIDIA's)")
+	command.PersistentPreRun = func(*cobra.Command, []string) { slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil))) }
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		if len(args) > 0 {
 			return cli.Usagef("unexpected operand %q", args[0])

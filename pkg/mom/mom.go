@@ -19,7 +19,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/trust"
 )
 
-// SuperviseCommand, then a folder, are the arguments with which this program
+// SuperviseCommand and a folder are the arguments with which this program
 // must call supervisor.Run.
 const SuperviseCommand = "supervise"
 

@@ -37,7 +37,10 @@ func NewLauncher(tracker *proc.Tracker, dir string, sites []*Site) (*Launcher, e
 
 	l := &Launcher{tracker: tracker, threads: newThreads(), spool: spool{dir: dir, users: map[string]int{}}}
 	// Users reach their files by name, and cannot list those of others.
-	if err := errors.Join(os.MkdirAll(dir, 0o711), os.Chmod(dir, 0o711)); err != nil {
+	if err := os.Mkdir(dir, 0o711); err != nil && !errors.Is(err, os.ErrExist) {
+		return nil, err
+	}
+	if err := os.Chmod(dir, 0o711); err != nil {
 		return nil, err
 	}
 	return l, l.spool.sweep(sites)

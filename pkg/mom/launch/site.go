@@ -87,9 +87,9 @@ func (l *Launcher) Clear(ctx context.Context, site *Site, succeeded bool) (stage
 			return err
 		}
 		doomed := []pbs.Text{site.TempDir}
-		var copied []pbs.Text
-		if copied, stageOutErr = l.stageOut(ctx, t, site); stageOutErr == nil {
-			doomed = append(append(append(doomed, copied...), site.Staged...), site.Sandbox)
+		var spent []pbs.Text
+		if spent, stageOutErr = l.stageOut(ctx, t, site); stageOutErr == nil {
+			doomed = append(append(doomed, spent...), site.Sandbox)
 		}
 		// A copy that failed to start may have left the thread with other rights.
 		if err := errors.Join(t.restore(), t.become(site.User)); err != nil {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -57,15 +58,20 @@ func (l *Launcher) stageIn(ctx context.Context, t *thread, site *Site, transfers
 	return nil
 }
 
-// stageOut tries every file, and returns those that now have a copy elsewhere.
-func (l *Launcher) stageOut(ctx context.Context, t *thread, site *Site) (copied []pbs.Text, firstErr error) {
+// stageOut tries every file, and returns the staged ones that can go. Where
+// the job's side and the storage are one file system, those exclude whatever
+// holds the stored results or the job's directory.
+func (l *Launcher) stageOut(ctx context.Context, t *thread, site *Site) (spent []pbs.Text, firstErr error) {
+	spent, precious := slices.Clone(site.Staged), []string{string(site.Dir)}
 	for _, transfer := range site.StageOut {
+		precious = append(precious, string(transfer.Storage))
 		sources := matches(string(site.Dir), string(transfer.Exec))
 		for _, from := range sources {
 			to := landing(from, string(transfer.Storage))
 			var err error
 			switch {
 			case sameFile(from, to):
+				precious = append(precious, to)
 				continue
 			case len(sources) > 1 && to == string(transfer.Storage):
 				err = fmt.Errorf("several files match, but %q is not a folder", to)
@@ -75,13 +81,12 @@ func (l *Launcher) stageOut(ctx context.Context, t *thread, site *Site) (copied 
 			if err != nil && firstErr == nil {
 				firstErr = fmt.Errorf("cannot stage out %q: %w; the job's files are kept in %q", from, err, site.Dir)
 			}
-			// "stageout=.@host:results" must not remove a home directory.
-			if err == nil && !encloses(from, string(site.Dir)) {
-				copied = append(copied, pbs.Text(from))
-			}
+			spent = append(spent, pbs.Text(from))
 		}
 	}
-	return copied, firstErr
+	return slices.DeleteFunc(spent, func(name pbs.Text) bool {
+		return slices.ContainsFunc(precious, func(kept string) bool { return encloses(string(name), kept) })
+	}), firstErr
 }
 
 // matches expands wildcards as a shell does: hidden files need a leading dot,
@@ -117,6 +122,9 @@ func sameFile(a, b string) bool {
 }
 
 func encloses(folder, dir string) bool {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
+	}
 	for ; !sameFile(folder, dir); dir = path.Dir(dir) {
 		if dir == path.Dir(dir) {
 			return false

@@ -30,7 +30,7 @@ type task struct {
 
 func newThreads() *threads {
 	n := 2 * runtime.NumCPU()
-	return &threads{turns: make(chan struct{}, n), idle: make(chan chan<- task, n)}
+	return &threads{turns: make(chan struct{}, n), idle: make(chan chan<- task, 4*n)}
 }
 
 // do waits for work, which starts with the daemon's rights.

@@ -78,6 +78,9 @@ func (f *Family) Status() *syscall.WaitStatus {
 }
 
 func (f *Family) knows(p process) bool {
+	if p.pid == f.session && p.born > f.origin.Before {
+		f.session = 0
+	}
 	born, seen := f.seen[p.pid]
 	return seen && born == p.born || f.session != 0 && p.session == f.session
 }
@@ -282,8 +285,9 @@ func (f *Family) releaseIfEmpty() bool {
 	t.claimOrphans()
 	for pid, s := range t.strays {
 		if slices.Equal(t.suspects(s), []*Family{f}) {
-			delete(t.strays, pid)
 			t.own(f, pid)
+		} else if s.recheck != 0 {
+			t.claimMarked(s, s.badge())
 		}
 	}
 	if len(f.children) > 0 {

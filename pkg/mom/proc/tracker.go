@@ -2,7 +2,6 @@ package proc
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -38,6 +37,9 @@ type Tracker struct {
 type stray struct {
 	process
 	uid uint32
+	// recheck is when to read its marker once more, or 0. A process shows no
+	// environment while it is in exec, as a new daemon often is.
+	recheck time.Duration
 }
 
 // reaped is what wait4 said of a child.
@@ -100,6 +102,7 @@ func (t *Tracker) Start(origin Origin, path string, args []string, attr *syscall
 
 func (t *Tracker) own(f *Family, pid int) {
 	t.children[pid], f.children[pid] = f, struct{}{}
+	delete(t.strays, pid)
 }
 
 func (t *Tracker) reap() {
@@ -145,19 +148,23 @@ func (t *Tracker) release(f *Family) {
 // claimOrphans finds the family of each process that has become our child.
 func (t *Tracker) claimOrphans() {
 	for _, pid := range t.orphans() {
-		if _, known := t.strays[pid]; known || t.children[pid] != nil {
-			continue
-		}
-		if p, ok := inspect(pid); ok {
-			t.claim(p)
+		switch s, known := t.strays[pid]; {
+		case known && s.recheck != 0 && Uptime() > s.recheck:
+			s.recheck = 0
+			t.strays[pid] = s
+			t.claimMarked(s, s.badge())
+		case !known && t.children[pid] == nil:
+			if p, ok := inspect(pid); ok {
+				t.claim(p)
+			}
 		}
 	}
 }
 
 func (t *Tracker) orphans() []int {
 	for {
-		n, err := t.orphanList.ReadAt(t.buffer, 0)
-		if err == io.EOF || n < len(t.buffer) { //nolint:errorlint // ReadAt returns it bare
+		n, _ := t.orphanList.ReadAt(t.buffer, 0) // a short read is the whole list
+		if n < len(t.buffer) {
 			return parsePIDs(t.buffer[:n])
 		}
 		t.buffer = make([]byte, 2*n)
@@ -172,17 +179,23 @@ func (t *Tracker) claim(p process) {
 		}
 	}
 	shown := p.badge()
-	s := stray{process: p, uid: shown.uid}
-	suspects := t.suspects(s)
-	for _, f := range suspects {
-		if len(suspects) == 1 || f.origin.badge() == shown {
-			t.own(f, p.pid)
-			return
-		}
-	}
+	s := stray{process: p, uid: shown.uid, recheck: Uptime() + time.Second}
 	t.strays[p.pid] = s
-	if len(suspects) == 0 {
+	switch suspects := t.suspects(s); len(suspects) {
+	case 0:
 		_ = syscall.Kill(p.pid, syscall.SIGKILL) // an unreaped child
+	case 1:
+		t.own(suspects[0], p.pid)
+	default:
+		t.claimMarked(s, shown)
+	}
+}
+
+func (t *Tracker) claimMarked(s stray, shown badge) {
+	for _, f := range t.suspects(s) {
+		if f.origin.badge() == shown {
+			t.own(f, s.pid)
+		}
 	}
 }
 
