@@ -34,24 +34,40 @@ func Clean(script []byte) ([]byte, error) {
 	case bytes.IndexByte(script, '\r') < 0:
 		return script, nil
 	}
-	hasPayload := isBinary(script)
-	if !hasPayload && len(firstLine) >= len(script)-1 {
-		return bytes.ReplaceAll(bytes.TrimSuffix(script, []byte("\n")), []byte("\r"), []byte("\n")), nil
-	}
-	if hasPayload && !bytes.HasSuffix(firstLine, []byte("\r")) {
+	text, payload := cutPayload(script)
+	switch {
+	case len(payload) > 0 && !bytes.HasSuffix(firstLine, []byte("\r")):
 		return script, nil
+	case len(payload) == 0 && len(firstLine) >= len(script)-1:
+		// Classic Mac OS ends lines with a carriage return alone.
+		return bytes.ReplaceAll(firstLine, []byte("\r"), []byte("\n")), nil
 	}
-	cleaned, rest := make([]byte, 0, len(script)), script
-	for line := range bytes.Lines(script) {
-		if hasPayload && (isBinary(line) || !utf8.Valid(line)) {
-			break
-		}
-		cleaned, rest = append(cleaned, bytes.TrimRight(line, "\r\n")...), rest[len(line):]
+	cleaned := make([]byte, 0, len(script))
+	for line := range bytes.Lines(text) {
+		cleaned = append(cleaned, bytes.TrimRight(line, "\r\n")...)
 		if bytes.HasSuffix(line, []byte("\n")) {
 			cleaned = append(cleaned, '\n')
 		}
 	}
-	return append(cleaned, rest...), nil
+	return append(cleaned, payload...), nil
+}
+
+// cutPayload splits before the first line that has a control character which
+// no editor puts in text, and before the lines next to it that do not look
+// like Windows text.
+func cutPayload(script []byte) (text, payload []byte) {
+	end := bytes.IndexFunc(script, func(r rune) bool { return r < '\a' || r > '\r' && r < '\x1a' })
+	if end < 0 {
+		return script, nil
+	}
+	for end = bytes.LastIndexByte(script[:end], '\n') + 1; end > 0; {
+		start := bytes.LastIndexByte(script[:end-1], '\n') + 1
+		if line := script[start:end]; utf8.Valid(line) && bytes.HasSuffix(line, []byte("\r\n")) {
+			break
+		}
+		end = start
+	}
+	return script[:end], script[end:]
 }
 
 func isUTF16(script []byte) bool {
@@ -60,11 +76,6 @@ func isUTF16(script []byte) bool {
 	}
 	marked := bytes.HasPrefix(script, []byte("\xff\xfe")) || bytes.HasPrefix(script, []byte("\xfe\xff"))
 	return marked || script[0] == 0 && script[2] == 0 && script[1] != 0 || script[1] == 0 && script[3] == 0 && script[0] != 0
-}
-
-// isBinary looks for the control characters that no editor puts in text.
-func isBinary(content []byte) bool {
-	return bytes.ContainsFunc(content, func(r rune) bool { return r < '\a' || r > '\r' && r < '\x1a' })
 }
 
 // Header is what a script's directives say.

@@ -89,7 +89,7 @@ func cutWord(text string) (first word, rest string, err error) {
 // requote keeps the quotes round the value of a NAME=VALUE, which -l="..."
 // is not.
 func requote(quoted, before string) string {
-	if !strings.HasSuffix(before, "=") || len(before) == len("-l=") && before[0] == '-' {
+	if flag, dashed := cutDash(before); !strings.HasSuffix(before, "=") || dashed && len(flag) == len("l=") {
 		return quoted
 	}
 	if strings.Contains(quoted, `"`) {

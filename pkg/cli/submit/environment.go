@@ -2,7 +2,6 @@ package submit
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/jobscript"
@@ -22,15 +21,9 @@ func (v *variables) set(name, value string) {
 	v.values[name] = value
 }
 
-// describesJob reports whether a variable is one that PBS sets for each job.
-// When one job submits another with -V, these would describe the wrong one.
-func describesJob(name string) bool {
-	rest, found := strings.CutPrefix(name, "PBS_")
-	return found && (strings.HasPrefix(rest, "O_") || slices.Contains([]string{
-		"ACCOUNT", "ARRAYID", "ARRAY_ID", "ARRAY_INDEX", "ENVIRONMENT", "GPUFILE", "JOBCOOKIE", "JOBDIR", "JOBID", "JOBNAME",
-		"MOMPORT", "NODEFILE", "NODENUM", "NP", "NUM_NODES", "NUM_PPN", "QUEUE", "TASKNUM", "VNODENUM", "WALLTIME",
-	}, rest))
-}
+// originPrefix starts the variables that say where a job came from. Neither
+// -v nor -V can set them.
+const originPrefix = "PBS_O_"
 
 // jobEnvironment is the PBS_O_ variables, then all of qsub's own for -V, then
 // those of -v.
@@ -47,11 +40,11 @@ func jobEnvironment(request *jobscript.Request, own []string) (pbs.Environment, 
 	job := variables{values: map[string]string{}}
 	for _, name := range []string{"HOME", "LANG", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ"} {
 		if value, set := inherited.values[name]; set {
-			job.set("PBS_O_"+name, value)
+			job.set(originPrefix+name, value)
 		}
 	}
 	for _, name := range inherited.names {
-		if request.ExportAll && !describesJob(name) {
+		if request.ExportAll && !strings.HasPrefix(name, originPrefix) {
 			job.set(name, inherited.values[name])
 		}
 	}
@@ -68,7 +61,7 @@ func (v *variables) addListed(request *jobscript.Request, inherited map[string]s
 	for _, variable := range request.Variables {
 		value, set := inherited[variable.Name]
 		switch {
-		case strings.HasPrefix(variable.Name, "PBS_O_"):
+		case strings.HasPrefix(variable.Name, originPrefix):
 			request.Notef(variable.Origin, "-v cannot set %s", pbs.Excerpt(variable.Name))
 		case !variable.Inherit:
 			v.set(variable.Name, variable.Value)

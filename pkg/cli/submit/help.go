@@ -41,7 +41,7 @@ Output and mail
                       (NAME.oNUMBER, NAME.eNUMBER); $PBS_JOBID, $PBS_JOBNAME and
                       ^array_index^ are replaced
   -j oe|eo|n          put both in the output file, or both in the error file
-  -k oe|oed|n         keep the files where the job starts, unless d is given
+  -k oe|oed|n         keep the files in the home directory, unless d is given
   -R oe               remove the files if the job succeeds
   -m abefj|n          mail on abort, begin, end, failure; j also for subjobs (a)
   -M ADDRESS,...      who gets the mail (you)

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/jobscript"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
@@ -134,16 +135,34 @@ func checkOutputs(spec *pbs.Spec, request *jobscript.Request, environment pbs.En
 	for _, stream := range []pbs.Stream{pbs.Stdout, pbs.Stderr} {
 		o := findOutput(stream, spec, request, environment)
 		switch {
-		case o == nil || spec.Destination(stream) != stream:
+		case spec.Destination(stream) != stream:
+		case o == nil:
+			request.Notef(request.Find(outputAttribute(stream)).From.Origin, "-%s is not copied to %s: the job's node writes that path itself", stream, spec.File(stream).Host)
 		case strings.Contains(spec.Keep, string(stream)) && !strings.Contains(spec.Keep, "d"):
 			if o.setting != nil {
-				request.Notef(o.setting.From.Origin, "-%s did not apply, because -k %s keeps the file where the job starts; -k %[2]sd would use it", stream, spec.Keep)
+				request.Notef(o.setting.From.Origin, "-%s did not apply, because -k %s keeps the file in the home directory; -k %[2]sd would use it", stream, spec.Keep)
 			}
 		// What another account may write is not for this one to say.
 		case spec.RunAs != "" && !isSelf(spec.RunAs):
 		default:
 			if err := o.check(request); err != nil {
 				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkStaging refuses hosts that no node could copy from or to.
+func checkStaging(spec *pbs.Spec, request *jobscript.Request) error {
+	for i, files := range [][]pbs.Staging{spec.StageIn, spec.StageOut} {
+		for _, file := range files {
+			if isThisHost(file.Host) {
+				continue
+			}
+			if conf, err := api.FindConf(); err != nil || !pbs.SameHost(file.Host, conf.Server) {
+				name := []string{jobattr.StageIn, jobattr.StageOut}[i]
+				return request.Find(name).From.Illegal("%s cannot reach %s: name this host or localhost for a path that the nodes see, or copy the files in the script", name, file.Host)
 			}
 		}
 	}

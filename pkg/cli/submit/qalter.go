@@ -79,6 +79,9 @@ func checkAlteration(request *jobscript.Request) error {
 	if err := check(spec, request); err != nil {
 		return err
 	}
+	if err := checkStaging(spec, request); err != nil {
+		return err
+	}
 	spec.Indices, spec.TorqueArray = nil, false
 	for _, stream := range []pbs.Stream{pbs.Stdout, pbs.Stderr} {
 		file := spec.File(stream)

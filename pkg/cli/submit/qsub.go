@@ -232,6 +232,9 @@ func (q *qsub) prepare(defaults string) (*prepared, error) {
 	if err := check(spec, request); err != nil {
 		return nil, err
 	}
+	if err := checkStaging(spec, request); err != nil {
+		return nil, err
+	}
 	if err := checkOutputs(spec, request, environment); err != nil {
 		return nil, err
 	}

@@ -147,12 +147,8 @@ func jobDir(j *status) string {
 }
 
 func outputPath(j *status, stream pbs.Stream) pbs.Value {
-	context := pbs.PathContext{
-		Server: j.Server,
-		Home:   cmp.Or(string(j.Home), "~"),
-		JobDir: cmp.Or(jobDir(j), "~"),
-		Lookup: j.Environment.Lookup,
-	}
+	home := cmp.Or(string(j.Home), "~")
+	context := pbs.PathContext{Server: j.Server, Home: home, JobDir: home, Lookup: j.Environment.Lookup}
 	return text(cmp.Or(j.Spec.File(stream).Host, j.Spec.Host) + ":" + j.OutputPath(stream, context))
 }
 

@@ -156,6 +156,8 @@ func checkValue(def pbs.ResourceDef, value pbs.Value, typed string) error {
 	switch {
 	case typed == "":
 		return errors.New("the value is missing")
+	case def.PerChunk() && strings.ContainsAny(typed, `"'`):
+		return errors.New("write the value without quotes inside it")
 	case def.Name == pbs.ResNice && (value.N < -20 || value.N > 19):
 		return errors.New("write a number from -20 to 19")
 	case def.Name != pbs.ResNice && value.N < 0:
