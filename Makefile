@@ -9,7 +9,7 @@ RACE := $(if $(shell command -v "$$(go env CC)"),-race)
 LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg \
 	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob
 
-.PHONY: build run test lint bench clean
+.PHONY: build run test test-clients lint bench clean
 
 build:
 	mkdir -p $(BIN)
@@ -23,6 +23,12 @@ run: build
 # are cores. They build the programs themselves, which go's test cache cannot see.
 test:
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count=1 -parallel 6 -timeout 13m ./...
+
+# Real third-party clients, which are installed into PEERBATCH_CLIENTS first.
+test-clients: export override PEERBATCH_CLIENTS := $(abspath $(or $(PEERBATCH_CLIENTS),.cache/clients))
+test-clients:
+	sh scripts/install-clients.sh "$$PEERBATCH_CLIENTS"
+	go test -tags clients -count=1 -v -run '^TestRealClient' ./pkg/e2e
 
 lint:
 	go vet ./...

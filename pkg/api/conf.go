@@ -87,8 +87,11 @@ func shellWord(text string) string {
 	var word []byte
 	var quote byte
 	text = strings.TrimSpace(text)
-	for i := range len(text) {
+	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
+		case quote == 0 && c == '\\' && i+1 < len(text):
+			i++
+			word = append(word, text[i])
 		case c == quote:
 			quote = 0
 		case quote == 0 && (c == '"' || c == '\''):

@@ -113,7 +113,7 @@ func TestNodeEnvironment(t *testing.T) {
 		},
 		"process": func(t *testing.T, c *cluster) {
 			id := c.sh(`umask; cat; cat /dev/stdin; cat $PBS_NODEFILE; grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd | wc -l;`+
-				`test "$(cut -d' ' -f6 /proc/$$/stat)" = $$`, "-l", "select=2:ncpus=2:mpiprocs=2+ncpus=1")
+				`test "$(cut -d' ' -f6 /proc/$$/stat)" = $$`, "-d", c.work, "-l", "select=2:ncpus=2:mpiprocs=2+ncpus=1")
 			stdout, stderr := nodeOutput(c, id, 0)
 			equal(t, "output", stdout+stderr, "0077\n"+strings.Repeat("node1\n", 5)+"SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n4\n")
 		},
@@ -181,7 +181,7 @@ func TestNodeOutput(t *testing.T) {
 	nodeCases(t, map[string]func(*testing.T, *cluster){
 		"live, private and replaced": func(t *testing.T, c *cluster) {
 			c.write("live.err", "old")
-			id := c.sh("echo early; "+until("live.go"), "-o", "live.out", "-e", "live.err")
+			id := c.sh("echo early; "+until("live.go"), "-d", c.work, "-o", "live.out", "-e", "live.err")
 			c.awaitFile("live.out", "early\n")
 			c.run("qmsg", "-O", "a note", id)
 			c.touch("live.go")
@@ -192,14 +192,14 @@ func TestNodeOutput(t *testing.T) {
 			equal(t, "mode", info.Mode(), 0o600)
 		},
 		"one path for both": func(t *testing.T, c *cluster) {
-			c.finish(c.sh(both, "-o", "same", "-e", c.work+"/../work/same", "-W", "umask=022"), 0)
+			c.finish(c.sh(both, "-d", c.work, "-o", "same", "-e", c.work+"/../work/same", "-W", "umask=022"), 0)
 			equal(t, "file", c.read("same"), "out\nerr\nmore\n")
 			info, err := os.Stat(filepath.Join(c.work, "same"))
 			must(t, err)
 			equal(t, "mode", info.Mode(), 0o644)
 		},
 		"joined": func(t *testing.T, c *cluster) {
-			c.finish(c.sh(both, "-j", "eo", "-o", "j.out", "-e", "j.err"), 0)
+			c.finish(c.sh(both, "-d", c.work, "-j", "eo", "-o", "j.out", "-e", "j.err"), 0)
 			equal(t, "file", c.read("j.err"), "out\nerr\nmore\n")
 			equal(t, "the other exists", exists(filepath.Join(c.work, "j.out")), false)
 		},

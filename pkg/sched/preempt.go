@@ -27,6 +27,9 @@ func (r *round) outranks(c candidate, victim *pbs.Job) bool {
 	if !r.strict() && (atStake(c.job) || atStake(victim)) {
 		return false
 	}
+	if victim.Spec.User() == c.job.Spec.User() && victim.Spec.Priority > c.job.Spec.Priority {
+		return false
+	}
 	other := r.candidateFor(waiter{lineKey{level: r.level(victim)}, victim})
 	if byStanding(c, other) > 0 || c.key.level > other.key.level {
 		return false

@@ -148,6 +148,10 @@ func (s *State) Load(update *Update) []JobChange {
 		default:
 			job.Spec = s.Job(job.ID.Parent()).Spec
 		}
+		if job.Run != nil {
+			// The runs that a mirror rehearses must not take the numbers of real ones.
+			s.counters.LastRun = max(s.counters.LastRun, job.Run.ID)
+		}
 		s.swap(old, job)
 		changes[i] = JobChange{Old: old, New: job}
 	}

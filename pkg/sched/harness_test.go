@@ -1,0 +1,130 @@
+package sched_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/sched"
+	"github.com/peerbatch/peerbatch/pkg/state"
+	"github.com/peerbatch/peerbatch/pkg/state/statetest"
+)
+
+// world is the real state machine and planner, with nodes that run each job
+// for a set length of virtual time.
+type world struct {
+	*statetest.Cluster
+	planner *sched.Planner
+	next    pbs.Time
+	lengths map[uint64]pbs.Duration
+	reasons map[state.Class]string
+	// stretches is who ran when, as "A 0-16" in seconds.
+	stretches []string
+	since     map[pbs.JobID]pbs.Time
+}
+
+func newWorld(t *testing.T, settings []string, cpus ...int) *world {
+	w := &world{Cluster: statetest.New(t, cpus...), lengths: map[uint64]pbs.Duration{}, since: map[pbs.JobID]pbs.Time{}}
+	w.restartPlanner()
+	w.Observe = func(changes *state.Changes) {
+		w.record(changes)
+		if update := changes.Update(); update != nil {
+			w.planner.Observe(statetest.OverTheWire(t, update))
+		}
+	}
+	if settings != nil {
+		w.Manage(pbs.Set, pbs.SchedObject, "", settings...)
+	}
+	return w
+}
+
+func (w *world) restartPlanner() {
+	w.planner, w.reasons = sched.New(), map[state.Class]string{}
+	for _, update := range w.Dump() {
+		w.planner.Observe(statetest.OverTheWire(w.T, update))
+	}
+}
+
+func (w *world) record(changes *state.Changes) {
+	for _, change := range changes.Jobs {
+		job := change.New
+		since, wasRunning := w.since[job.ID]
+		if job.State == pbs.Running && !wasRunning {
+			w.since[job.ID] = w.Now
+		} else if job.State != pbs.Running && wasRunning {
+			delete(w.since, job.ID)
+			w.stretches = append(w.stretches, fmt.Sprintf("%s %d-%d", job.Spec.Name, since.Since(statetest.Epoch).Seconds(), w.Now.Since(statetest.Epoch).Seconds()))
+		}
+	}
+}
+
+// add queues a job of that many seconds, without planning yet.
+func (w *world) add(caller pbs.Caller, name string, seconds int, settings ...string) pbs.JobID {
+	w.T.Helper()
+	id := w.Accepted(w.Offer(caller, "", append(settings, "Job_Name="+name)...)).Job
+	w.lengths[id.Seq] = pbs.Duration(seconds) * pbs.Second
+	return id
+}
+
+// plan lets the planner have its way until it is content.
+func (w *world) plan() {
+	w.T.Helper()
+	for range 1000 {
+		decision := w.planner.Plan(w.Now)
+		for _, reason := range decision.Reasons {
+			w.reasons[state.Class(reason.Class)] = reason.Why
+		}
+		if w.next = decision.Next; len(decision.Plan.Steps) == 0 {
+			return
+		}
+		if skipped := w.Do(&state.Command{Plan: &decision.Plan}).Notes; skipped != nil {
+			w.T.Fatalf("the server refused steps planned on an exact mirror: %v", skipped)
+		}
+	}
+	w.T.Fatal("the planner never comes to rest")
+}
+
+func (w *world) endOf(job *pbs.Job) pbs.Time {
+	if job.Run.Stop != nil {
+		return w.Now
+	}
+	if job.State != pbs.Running {
+		return 1 << 62
+	}
+	return w.Now.Add(w.lengths[job.ID.Seq] - job.Run.Elapsed(w.Now))
+}
+
+// runUntil lets time pass until that many seconds after the start.
+func (w *world) runUntil(seconds int) {
+	w.T.Helper()
+	end := statetest.Epoch.Add(pbs.Duration(seconds) * pbs.Second)
+	for {
+		active := slices.SortedFunc(w.Active(), func(a, b *pbs.Job) int { return a.ID.Compare(b.ID) })
+		for _, job := range active {
+			if w.endOf(job) <= w.Now {
+				w.End(job.ID, 0)
+			}
+		}
+		if w.plan(); w.Now >= end {
+			return
+		}
+		next := end
+		for job := range w.Active() {
+			next = min(next, w.endOf(job))
+		}
+		if w.next != 0 {
+			next = min(next, w.next)
+		}
+		w.Now = next
+	}
+}
+
+func (w *world) expectSchedule(want string) {
+	w.T.Helper()
+	w.runUntil(1_000_000)
+	if got := strings.Join(w.stretches, ", "); got != want {
+		w.T.Errorf("the schedule is\n%s, want\n%s", got, want)
+	}
+}
