@@ -167,7 +167,8 @@ func (l *listing) covers(d *describer, job *pbs.Job) bool {
 	if job.End != nil && (!l.query.History || !d.view.Remembers(job, d.now)) {
 		return false
 	}
-	owned := len(l.query.Users) == 0 || pbs.AccessList(l.query.Users).Admits(job.Spec.Host, job.Spec.Owner)
+	owned := len(l.query.Users) == 0 || slices.Contains(l.query.Users, job.Spec.Owner) ||
+		pbs.AccessList(l.query.Users).Admits(job.Spec.Host, job.Spec.Owner)
 	return owned && d.maySee(job) && (l.queue == "" || job.Queue == l.queue)
 }
 

@@ -88,6 +88,7 @@ func newSubmit(caller pbs.Caller, submission *api.Submission, config *pbs.Config
 	}
 	spec := &pbs.Spec{
 		Name:            "STDIN",
+		Owner:           caller.User,
 		WorkDir:         submission.WorkDir,
 		SubmitArguments: clip(submission.Arguments, keptArgumentBytes),
 		Script:          pbs.DigestOf(submission.Script),
