@@ -67,6 +67,11 @@ type Server struct {
 	// FirstJobNumber is next_job_number: no later job gets a lower one.
 	FirstJobNumber uint64 `json:"first_job_number,omitzero"`
 	Mail           Mail   `json:"mail,omitzero"`
+	// NodeFailRequeue, if set, is how long a node may be silent before its
+	// jobs are given up, though they may still be running.
+	NodeFailRequeue Duration `json:"node_fail_requeue,omitzero"`
+	// CertificateLifetime applies to the certificates of nodes.
+	CertificateLifetime Duration `json:"certificate_lifetime"`
 }
 
 // Mail says how mail leaves: to SMTPServer (HOST:PORT) if set, else through
@@ -168,6 +173,8 @@ func DefaultServer() Server {
 		QueryOtherJobs:  true,
 		HistoryEnabled:  true,
 		HistoryDuration: 14 * Day,
+
+		CertificateLifetime: 365 * Day,
 	}
 }
 

@@ -90,6 +90,9 @@ type Job struct {
 	Holds Holds `json:"holds,omitzero"`
 	// Unmet counts the dependencies that the job still waits for.
 	Unmet int `json:"unmet,omitzero"`
+	// Unreconciled holds a job that may have run in a past that a restore has
+	// lost, until its node or qrls settles the matter.
+	Unreconciled bool `json:"unreconciled,omitzero"`
 	// Ticket is the job's place in line within its feedback level.
 	Ticket uint64 `json:"ticket"`
 	// ListedAs is 0, or 1 + the sequence number of the job whose place in
@@ -120,7 +123,7 @@ type Job struct {
 
 // AllHolds is Hold_Types: PBS shows an unmet dependency as a system hold.
 func (j *Job) AllHolds() Holds {
-	if j.Unmet > 0 {
+	if j.Unmet > 0 || j.Unreconciled {
 		return j.Holds | SystemHold
 	}
 	return j.Holds

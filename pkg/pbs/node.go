@@ -32,6 +32,12 @@ type Node struct {
 	Detected   Resources `json:"detected,omitzero"`
 	Configured Resources `json:"configured,omitzero"`
 
+	// Strays are runs from a past that a restore has lost. They go on to their
+	// end, and the node takes no jobs meanwhile.
+	Strays []RunID `json:"strays,omitzero"`
+	// FailedStarts counts the latest runs that the node could not start.
+	FailedStarts int `json:"failed_starts,omitzero"`
+
 	Offline bool   `json:"offline,omitzero"`
 	Comment string `json:"comment,omitzero"`
 	// Queue ties the node to one queue, whose jobs then use only such nodes.

@@ -63,7 +63,7 @@ type ClusterStatus struct {
 // NodeStatus is a node with what runs on it.
 type NodeStatus struct {
 	Node
-	// States are free, job-busy, job-exclusive, offline, down and maintenance.
+	// States are free, job-busy, job-exclusive, busy, offline, down and maintenance.
 	States   []string  `json:"states"`
 	Assigned Resources `json:"assigned,omitzero"`
 	Jobs     []NodeJob `json:"jobs,omitzero"`

@@ -51,7 +51,7 @@ func (a *acting) verb() func(target) error {
 	case action.Hold != nil:
 		return whole(func(job *pbs.Job) error { return a.setHolds(edit(job), job.Holds|*action.Hold, *action.Hold) })
 	case action.Release != nil:
-		return whole(func(job *pbs.Job) error { return a.setHolds(edit(job), job.Holds&^*action.Release, *action.Release) })
+		return whole(a.release)
 	case action.Alter != nil:
 		return whole(a.alter)
 	case action.Move != nil:

@@ -38,6 +38,12 @@ func (a *acting) setHolds(job *pbs.Job, holds, named pbs.Holds) error {
 	return nil
 }
 
+func (a *acting) release(job *pbs.Job) error {
+	job = edit(job)
+	a.vouchFor(job)
+	return a.setHolds(job, job.Holds&^*a.action.Release, *a.action.Release)
+}
+
 // underWay reports whether any of the job has processes.
 func underWay(job *pbs.Job) bool {
 	return job.State.Active() || job.Array != nil && job.Array.Active > 0
@@ -48,6 +54,14 @@ func (a *acting) alter(job *pbs.Job) error {
 	altered, err := a.uncounted(job, func() (*pbs.Job, error) { return a.withSettings(job, change.Settings) })
 	if err != nil {
 		return err
+	}
+	// The server goes by the walltime to know that a silent node's run is over.
+	if altered.Spec.Request.Walltime() != job.Spec.Request.Walltime() {
+		for _, record := range a.records(target{job: job}) {
+			if record.State.Active() && !a.Host(record.Run.Node()).Up {
+				return pbs.ErrUnavailable.Because("node %s is not connected, so it cannot be told the new walltime", record.Run.Node())
+			}
+		}
 	}
 	if len(change.Settings) > 0 {
 		var names []string

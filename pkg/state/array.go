@@ -34,8 +34,9 @@ func (s *State) noteSubjobRequeue(subjob *pbs.Job) {
 	array.Array.Active--
 	array.Array.Requeued++
 	// Subjobs cannot be released one by one, so the hold goes on the array.
-	if subjob.Holds&^array.Holds != 0 {
+	if subjob.Holds&^array.Holds != 0 || subjob.Unreconciled && !array.Unreconciled {
 		array.Holds |= subjob.Holds
+		array.Unreconciled = array.Unreconciled || subjob.Unreconciled
 		array.Comment = "subjob " + s.fullID(subjob.ID) + ": " + subjob.Comment
 		s.putWithSubjobs(array)
 		return

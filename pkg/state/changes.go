@@ -16,6 +16,9 @@ type Changes struct {
 	// Contents are the script and environment of a new job.
 	Contents []Content
 	Receipt  *Receipt
+	// Roster is set if it changed.
+	Roster  *pbs.Roster
+	Members []MemberChange
 }
 
 // JobChange replaces one record. Old is nil for a new job. A finished New has
@@ -100,8 +103,11 @@ type Update struct {
 	Nodes    []NodeChange `json:"nodes,omitzero"`
 	// Jobs may lack a Spec that the receiver has already, in the same job or
 	// in its array.
-	Jobs     []*pbs.Job `json:"jobs,omitzero"`
-	Receipts []*Receipt `json:"-"`
+	Jobs []*pbs.Job `json:"jobs,omitzero"`
+	// A mirror gets none of these.
+	Receipts []*Receipt    `json:"-"`
+	Roster   *pbs.Roster   `json:"-"`
+	Members  []*pbs.Member `json:"-"`
 }
 
 // Update is what a mirror needs of the changes, or nil if it needs nothing.
@@ -137,6 +143,12 @@ func (s *State) Load(update *Update) []JobChange {
 	}
 	for _, receipt := range update.Receipts {
 		s.receipts.add(receipt)
+	}
+	if update.Roster != nil {
+		s.roster = update.Roster
+	}
+	for _, member := range update.Members {
+		s.loadMember(member.Name, member)
 	}
 	changes := make([]JobChange, len(update.Jobs))
 	for i, job := range update.Jobs {

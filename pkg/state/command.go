@@ -19,6 +19,10 @@ type Command struct {
 	NodeUp   *NodeUp        `json:"node_up,omitzero"`
 	NodeDown *NodeDown      `json:"node_down,omitzero"`
 	Report   *Report        `json:"report,omitzero"`
+	GiveUp   *GiveUp        `json:"give_up,omitzero"`
+
+	Found      *Found      `json:"found,omitzero"`
+	Membership *Membership `json:"membership,omitzero"`
 }
 
 // Outcome is the answer to a command.
@@ -42,6 +46,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	if earlier, repeated := s.Receipt(command); repeated {
 		return earlier, Changes{}
 	}
+	lastKnown := s.counters.LastCommand
 	s.passTime()
 	var outcome Outcome
 	var err error
@@ -62,6 +67,12 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		s.nodeDown(command.NodeDown.Name)
 	case command.Report != nil:
 		s.report(command.Report)
+	case command.GiveUp != nil:
+		err = s.giveUp(command.Caller, command.GiveUp)
+	case command.Found != nil:
+		s.found(command.Found, lastKnown)
+	case command.Membership != nil:
+		err = s.changeMembership(command.Caller, command.Membership)
 	}
 	outcome.Refusal = pbs.AsError(err)
 	s.settle()

@@ -54,7 +54,7 @@ func (h *Host) Exclusive() bool { return h.exclusive > 0 }
 func (h *Host) InMaintenance() bool { return h.maintained > 0 }
 
 // InService reports whether the node may be given jobs.
-func (h *Host) InService() bool { return h.Up && !h.Offline && h.maintained == 0 }
+func (h *Host) InService() bool { return h.Up && !h.Offline && h.maintained == 0 && len(h.Strays) == 0 }
 
 // CPUsByNode is the number of CPUs that an active job has on each of its nodes.
 func CPUsByNode(job *pbs.Job) map[string]int64 {

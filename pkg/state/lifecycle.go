@@ -64,6 +64,9 @@ func (s *State) putWithSubjobs(job *pbs.Job) {
 	for _, subjob := range s.subjobs(job.ID) {
 		subjob = edit(subjob)
 		subjob.Spec, subjob.Queue, subjob.Holds = job.Spec, job.Queue, job.Holds
+		if !subjob.State.Active() && !job.Unreconciled {
+			subjob.Unreconciled = false
+		}
 		s.putSettled(subjob)
 	}
 }
@@ -75,11 +78,15 @@ func (s *State) newTicket() uint64 {
 
 // start begins a run of a waiting job on nodes that the caller has checked.
 func (s *State) start(job *pbs.Job, nodes []string) {
+	s.counters.LastRun++
+	s.startRun(job, nodes, s.counters.LastRun, s.now)
+}
+
+func (s *State) startRun(job *pbs.Job, nodes []string, id pbs.RunID, at pbs.Time) {
 	if job.ID.IsSubjob() {
 		s.noteSubjobStart(job)
 	}
-	s.counters.LastRun++
-	run := &pbs.Run{ID: s.counters.LastRun, Started: s.now, Slots: make([]pbs.Slot, len(nodes))}
+	run := &pbs.Run{ID: id, Started: at, Slots: make([]pbs.Slot, len(nodes))}
 	next := map[*Host]int{}
 	for number, name := range nodes {
 		host := s.Host(name)

@@ -94,8 +94,7 @@ func (s *State) manageNode(directive *pbs.Directive) (notes []string, err error)
 	case directive.Verb == pbs.Delete && len(host.jobs) > 0:
 		return nil, pbs.ErrBusy.Because("node %s has %d jobs: set it offline and let them end", host.Name, len(host.jobs))
 	case directive.Verb == pbs.Delete:
-		s.putNode(host.Name, nil)
-		return nil, nil
+		return nil, s.removeNode(host.Name)
 	default:
 		node = host.Node
 	}

@@ -1,15 +1,19 @@
 package state
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
+// mostFailedStarts in a row, by the node's own fault, take it offline.
+const mostFailedStarts = 3
+
 // Lead is a new leader's first command. No node has a session with it yet.
 type Lead struct {
-	// Config becomes the settings of a cluster that has none.
-	Config *pbs.Config `json:"config"`
+	Server  string `json:"server"`
+	Address string `json:"address"`
 }
 
 // NodeUp is a node's daemon connecting.
@@ -18,6 +22,8 @@ type NodeUp struct {
 	Mom       string        `json:"mom"`
 	Journal   string        `json:"journal"`
 	Resources pbs.Resources `json:"resources"`
+	// Earlier has the node's runs from before the present epoch.
+	Earlier []pbs.NotedRun `json:"earlier,omitzero"`
 }
 
 // NodeDown is the end of a node's session. Its jobs stay as they are: silence
@@ -32,31 +38,44 @@ type Report struct {
 	Results []pbs.Result `json:"results"`
 }
 
+// GiveUp stops waiting for runs on a node that is silent.
+type GiveUp struct {
+	Node string `json:"node"`
+	// Without Runs, an operator declares the node dead, and all its runs are over.
+	Runs   []pbs.RunID `json:"runs,omitzero"`
+	Reason string      `json:"reason,omitzero"`
+}
+
 func (s *State) lead(lead *Lead) {
-	if s.config.Name == "" {
-		s.putConfig(lead.Config)
-	}
+	s.moveServer(lead.Server, lead.Address)
 	for _, host := range slices.Clone(s.Hosts()) {
 		s.nodeDown(host.Name)
 	}
 }
 
+// runsLedBy returns the jobs whose script runs on the host.
+func (s *State) runsLedBy(host *Host) []*pbs.Job {
+	return slices.DeleteFunc(host.Jobs(), func(job *pbs.Job) bool { return job.Run.Node() != host.Name })
+}
+
 func (s *State) nodeUp(up *NodeUp) {
 	node := &pbs.Node{Name: up.Name}
-	host := s.Host(up.Name)
-	if host != nil {
+	if host := s.Host(up.Name); host != nil {
 		node = edit(host.Node)
 	}
-	amnesia := host != nil && node.Journal != up.Journal
+	amnesia := node.Journal != up.Journal
 	node.Up, node.Mom, node.Journal, node.Detected, node.StateChanged = true, up.Mom, up.Journal, up.Resources, s.now
 	s.putNode(node.Name, node)
-	if !amnesia {
-		return
-	}
-	for _, job := range host.Jobs() {
-		if job.Run.Node() == up.Name {
-			s.endRun(s.runs[job.Run.ID], pbs.Result{Status: pbs.ExitLost, Ended: s.now, Reason: "node " + up.Name + " came back without its record of the run"})
+	host := s.Host(up.Name)
+	if amnesia {
+		for _, job := range s.runsLedBy(host) {
+			s.lose(job, "node "+up.Name+" came back without the run")
 		}
+	}
+	if strays := s.reconcile(host, up.Earlier); !slices.Equal(strays, host.Strays) {
+		node = edit(host.Node)
+		node.Strays = strays
+		s.putNode(node.Name, node)
 	}
 }
 
@@ -68,13 +87,62 @@ func (s *State) nodeDown(name string) {
 	}
 }
 
+// lose ends a run whose result will never be known. The job runs again if it may.
+func (s *State) lose(job *pbs.Job, reason string) {
+	s.endRun(job, pbs.Result{Status: pbs.ExitLost, Rebooted: true, Ended: s.now, Reason: reason})
+	s.settle()
+}
+
+func (s *State) giveUp(caller pbs.Caller, order *GiveUp) error {
+	host := s.Host(order.Node)
+	switch {
+	case caller.Role < pbs.OperatorRole:
+		return pbs.ErrUnauthorized.Because("only operators and managers may declare a node dead")
+	case host == nil:
+		return pbs.ErrUnknownNode.Err()
+	case host.Up:
+		return pbs.ErrInvalidRequest.Because("node %s is connected: use qrerun or qdel on its jobs", host.Name)
+	}
+	reason := order.Reason
+	if order.Runs == nil {
+		reason = fmt.Sprintf("node %s was declared dead by %s", host.Name, caller)
+	}
+	for _, job := range s.runsLedBy(host) {
+		if order.Runs == nil || slices.Contains(order.Runs, job.Run.ID) {
+			s.lose(job, reason)
+		}
+	}
+	return nil
+}
+
 // report ends runs. Nodes repeat a result until it is acknowledged, so one for
 // a run that is over changes nothing.
 func (s *State) report(report *Report) {
 	for _, result := range report.Results {
 		if job := s.runs[result.Run]; job != nil && job.Run.Node() == report.Node {
+			s.countFailure(s.Host(report.Node), result)
 			s.endRun(job, result)
 			s.settle()
+		} else if host := s.Host(report.Node); host != nil && slices.Contains(host.Strays, result.Run) {
+			node := edit(host.Node)
+			node.Strays = slices.DeleteFunc(slices.Clone(node.Strays), func(run pbs.RunID) bool { return run == result.Run })
+			s.putNode(node.Name, node)
 		}
 	}
+}
+
+// countFailure keeps a broken node from using up the attempts of every job.
+func (s *State) countFailure(host *Host, result pbs.Result) {
+	failed := result.Status == pbs.ExitRetry
+	if host.Offline || !failed && host.FailedStarts == 0 {
+		return
+	}
+	node := edit(host.Node)
+	if node.FailedStarts++; !failed {
+		node.FailedStarts = 0
+	} else if node.FailedStarts == mostFailedStarts {
+		node.FailedStarts, node.Offline, node.StateChanged = 0, true, s.now
+		node.Comment = fmt.Sprintf("offline after %d jobs in a row failed to start: %s", mostFailedStarts, result.Reason)
+	}
+	s.putNode(node.Name, node)
 }

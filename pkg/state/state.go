@@ -33,6 +33,8 @@ type Counters struct {
 	NextJob    uint64    `json:"next_job"`
 	LastRun    pbs.RunID `json:"last_run"`
 	LastTicket uint64    `json:"last_ticket"`
+	// LastCommand is the time of the latest command.
+	LastCommand pbs.Time `json:"last_command"`
 	// Horizon is the time before which finished jobs no longer exist.
 	Horizon pbs.Time `json:"horizon"`
 	// Receipts before FirstReceipt have expired.
@@ -49,6 +51,8 @@ type State struct {
 	jobs     *btree.BTreeG[jobEntry]
 	history  History
 	receipts receipts
+	roster   *pbs.Roster
+	members  map[string]*pbs.Member
 
 	runs       map[pbs.RunID]*pbs.Job
 	reordered  map[pbs.JobID]*pbs.Job
@@ -78,6 +82,8 @@ func New(history History) *State {
 	return &State{
 		config:     &pbs.Config{},
 		history:    history,
+		roster:     &pbs.Roster{},
+		members:    map[string]*pbs.Member{},
 		jobs:       btree.NewG(treeDegree, func(a, b jobEntry) bool { return a.id.Compare(b.id) < 0 }),
 		runs:       map[pbs.RunID]*pbs.Job{},
 		reordered:  map[pbs.JobID]*pbs.Job{},
@@ -104,6 +110,9 @@ func (s *State) Job(id pbs.JobID) *pbs.Job {
 	entry, _ := s.jobs.Get(jobEntry{id: id})
 	return entry.job
 }
+
+// Records is the number of unfinished jobs, arrays and started subjobs.
+func (s *State) Records() int { return s.jobs.Len() }
 
 // JobOf returns the job that the run belongs to, or nil once the run is over.
 func (s *State) JobOf(run pbs.RunID) *pbs.Job { return s.runs[run] }

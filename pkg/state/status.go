@@ -1,6 +1,7 @@
 package state
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -65,12 +66,16 @@ func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
 		{"down", !host.Up},
 		{"offline", host.Offline},
 		{"maintenance", host.InMaintenance()},
+		{"busy", len(host.Strays) > 0},
 		{"job-exclusive", host.Exclusive()},
 		{"job-busy", !host.Exclusive() && host.usedCPUs > 0 && host.FreeCPUs() <= 0},
 	} {
 		if state.holds {
 			status.States = append(status.States, state.name)
 		}
+	}
+	if len(host.Strays) > 0 && status.Comment == "" {
+		status.Comment = fmt.Sprintf("takes no jobs until %d that the restored cluster does not know have ended", len(host.Strays))
 	}
 	if status.States == nil {
 		status.States = []string{"free"}

@@ -41,6 +41,7 @@ func (s *State) NextDue() pbs.Time {
 }
 
 func (s *State) passTime() {
+	s.counters.LastCommand = s.now
 	s.counters.Horizon = max(s.counters.Horizon, s.now.Add(-s.Retention()))
 	s.expireReceipts()
 	for first, ok := s.wakeups.Min(); ok && first.due <= s.now; first, ok = s.wakeups.Min() {

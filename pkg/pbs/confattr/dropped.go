@@ -46,7 +46,7 @@ func droppedFromRules() []dropped {
 func droppedFromServer() []dropped {
 	return append(droppedFromRules(), []dropped{
 		{ownOrder, "job_sort_formula eligible_time_enable clear_topjob_estimates_enable est_start_time_freq resources_cost system_cost"},
-		{"a job starts again only when its earlier run has certainly ended", "node_fail_requeue automatic_requeue_exit_code"},
+		{"a job starts again only when its earlier run has certainly ended", "automatic_requeue_exit_code"},
 		{noReservations, `resv_enable resv_post_processing_time reserve_retry_time reserve_retry_init reserve_retry_cutoff
 			acl_resv_host_enable acl_resv_hosts acl_resv_user_enable acl_resv_users acl_resv_group_enable acl_resv_groups`},
 		{noLicences, "pbs_license_info pbs_license_file_location pbs_license_min pbs_license_max pbs_license_linger_time"},

@@ -39,6 +39,8 @@ func serverObject() object[pbs.Server] {
 		// The server runs this program as its own user.
 		{"mailer", manager, text(func(s *server) *string { return &s.Mail.Mailer }, checkMailer)},
 		{"smtp_server", manager, text(func(s *server) *string { return &s.Mail.SMTPServer }, checkSMTPServer)},
+		{"node_fail_requeue", manager, nodeFailRequeue()},
+		{"certificate_lifetime", manager, amount(func(s *server) *pbs.Duration { return &s.CertificateLifetime }, pbs.KindDuration, initial.CertificateLifetime, int64(3*pbs.Second), int64(3650*pbs.Day))},
 		{NextJobNumber, manager, jobNumber()},
 	}
 	return object[server]{
@@ -69,6 +71,26 @@ func writeKeepCompleted(e *edit, server *pbs.Server, setting pbs.Setting) error 
 		e.drop(setting.Name, fmt.Sprintf("finished jobs are kept longer, for %s; job_history_duration sets that", server.HistoryDuration))
 	}
 	return err
+}
+
+// nodeFailRequeue leaves out the value that every OpenPBS server has unasked,
+// or each migration would let jobs run twice without anyone having chosen that.
+func nodeFailRequeue() field[pbs.Server] {
+	const openPBSDefault = "310"
+	plain := amount(func(s *pbs.Server) *pbs.Duration { return &s.NodeFailRequeue }, pbs.KindDuration, 0, 0, math.MaxInt64)
+	careful := plain
+	careful.write = func(e *edit, server *pbs.Server, setting pbs.Setting) error {
+		switch value := string(setting.Value); {
+		case setting.Op == pbs.Assign && value == openPBSDefault:
+			e.drop(setting.Name, "by default a job starts again only when its earlier run has certainly ended; to have OpenPBS's timer, write it as 00:05:10")
+			return nil
+		case setting.Op == pbs.Assign && strings.HasPrefix(value, "-"):
+			// PBS takes any negative number for one second.
+			setting.Value = "1"
+		}
+		return plain.write(e, server, setting)
+	}
+	return careful
 }
 
 func scriptSize() field[pbs.Server] {

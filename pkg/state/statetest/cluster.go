@@ -53,7 +53,7 @@ func Empty(t testing.TB) *Cluster {
 // New is a cluster with a node n1, n2, ... of 16gb for each number of CPUs.
 func New(t testing.TB, cpus ...int) *Cluster {
 	c := Empty(t)
-	c.Do(&state.Command{Lead: &state.Lead{Config: pbs.NewConfig("head")}})
+	c.Do(&state.Command{Found: &state.Found{Config: pbs.NewConfig("head"), Server: pbs.Member{Name: "server1", Role: pbs.ServerHost}}})
 	for i, count := range cpus {
 		resources := pbs.Resources{}.With(pbs.ResCPUs, pbs.Long(int64(count))).With(pbs.ResMem, pbs.InKB(16<<30))
 		c.Do(&state.Command{NodeUp: &state.NodeUp{Name: "n" + strconv.Itoa(i+1), Journal: "first", Resources: resources}})
