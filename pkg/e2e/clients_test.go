@@ -84,7 +84,6 @@ func TestRealClientDask(t *testing.T) {
 	report := c.sumSquaresWith(2, "python", "dask_squares.py")
 	for _, id := range report.Jobs {
 		c.ranAs(id, attributes{"Job_Name": "dask-worker", "Account_Name": "physics", "Resource_List.walltime": "00:10:00"})
-		t.Log(c.run("tracejob", id), c.job(id))
 		contains(t, "the log of "+id, c.read("logs/"+id+".ER"), "Registered to")
 	}
 	c.lists("qstat -x", report.Jobs...)
@@ -98,7 +97,6 @@ func TestRealClientParsl(t *testing.T) {
 			report := c.sumSquaresWith(1, "python", "parsl_squares.py", provider)
 			equal(t, "the polled states", strings.Join(report.States, " "), "RUNNING HELD COMPLETED")
 			c.ranAs(report.Jobs[0], attributes{"Account_Name": "physics", "Resource_List.ncpus": "1"})
-			t.Log(c.run("tracejob", report.Jobs[0]), c.job(report.Jobs[0]))
 			c.lists("qstat")
 		})
 	}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -36,13 +37,40 @@ echo "$GREETING|$2|$(wc -l < "$PBS_NODEFILE")|$(ls logs/keep)"
 	equal(t, "subjob's output", c.read("logs/part-3"), "3\n")
 }
 
+func TestQsubObeysEveryFormOfFirstLine(t *testing.T) {
+	c := startCluster(t)
+	for _, row := range []struct{ interpreter, head, body, want string }{
+		{"bash", "#!/bin/bash -l", "shopt -q login_shell && echo login", "login"},
+		{"bash", "#!/bin/bash --login", "shopt -q login_shell && echo login", "login"},
+		{"bash", "#!/bin/bash -ex", "echo $SHELLOPTS", "errexit:hashall:interactive-comments:xtrace"},
+		{"bash", "#! /bin/bash", "echo {a,b}", "a b"},
+		{"bash", "#!/usr/bin/env bash", "echo {a,b}", "a b"},
+		{"csh", "#!/usr/bin/env csh", "@ n = 6 * 7; echo $n", "42"},
+		{"tcsh", "#!/usr/bin/env tcsh", "@ n = 6 * 7; echo $n", "42"},
+		{"zsh", "#!/usr/bin/env zsh", "echo ${(U):-zsh}", "ZSH"},
+		{"perl", "#!/usr/bin/env perl", `print "ab" x 2, "\n";`, "abab"},
+		{"sh", "\n# a comment\n#!/bin/sh", "echo late", "late"},
+	} {
+		t.Run(row.head, func(t *testing.T) {
+			if _, err := exec.LookPath(row.interpreter); err != nil {
+				t.Skip(err)
+			}
+			t.Parallel()
+			c := c.in(t)
+			id := c.script(row.head + "\n#PBS -S /bin/sh -N form\n" + row.body + "\n")
+			c.finish(id, 0)
+			contains(t, "output", c.read("form.o"+number(id)), row.want+"\n")
+		})
+	}
+}
+
 func TestQsubPassesTheEnvironmentByteForByte(t *testing.T) {
 	variables := []string{"BASH_FUNC_module%%=() {  eval \"$(x 'a,b')\"\n}", "RAW=\xff\xfe,\\,\"=\t ", "EMPTY="}
 	c := startCluster(t)
 	user := c.with(append(variables, "OVERRIDDEN=old", "PBS_JOBID=1[9].head", "PBS_ARRAY_INDEX=9")...)
 	user.run("qsub", "-Wblock=true", "-V", "-v", "OVERRIDDEN='new,\xe9'", "-o", "all", "--", "/bin/cat", "/proc/self/environ")
 	all := "\x00" + c.read("all")
-	for _, variable := range append(variables, "OVERRIDDEN=new,\xe9", "PBS_O_HOME="+c.work) {
+	for _, variable := range append(variables, "OVERRIDDEN=new,\xe9", "PBS_O_HOME="+c.work, "PBS_O_PATH="+binDir+":"+os.Getenv("PATH")) {
 		name, _, _ := strings.Cut(variable, "=")
 		contains(t, "the environment", all, "\x00"+variable+"\x00")
 		equal(t, "entries for "+name, strings.Count(all, "\x00"+name+"="), 1)

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/request"
 )
 
 // Source is where options come from. A later one overrides an earlier one.
@@ -135,6 +136,9 @@ func (p *parser) readOptions() error {
 		if ours := gridEngineOption(letters); ours != "" {
 			return p.origin.Errorf(StatusUsage, "-%s is an option of Grid Engine; write %s", letters, ours)
 		}
+		if ours := spelledOutOption(letters); ours != "" {
+			return p.origin.Errorf(StatusUsage, "-%s is no option; write %s", printable(letters), printable(ours))
+		}
 		listed, _ := cutDash(p.next().list)
 		if err := p.readLetters(word{letters, listed}); err != nil {
 			return err
@@ -157,6 +161,21 @@ func gridEngineOption(letters string) (ours string) {
 		return "-W block=true"
 	case "tc":
 		return "-J FIRST-LAST%MAX"
+	}
+	return ""
+}
+
+// spelledOutOption is the option for a NAME=VALUE with only a dash before it.
+// Read as letters, -nodes=2 would be -n with the output file "des=2", whereas
+// -vmem=2gb is a way to pass the variable mem.
+func spelledOutOption(letters string) (ours string) {
+	name, value, assigned := strings.Cut(letters, "=")
+	switch {
+	case !assigned || strings.IndexByte(listLetters, letters[0]) >= 0:
+	case name == "output" || name == "error" || name == "queue":
+		return "-" + name[:1] + " " + value
+	case request.NeedsValue(name):
+		return "-l " + letters
 	}
 	return ""
 }

@@ -96,8 +96,7 @@ func (r *Request) Attributes() []pbs.Setting {
 
 // Notef records something that does not apply. Only the first few are kept.
 func (r *Request) Notef(origin Origin, format string, args ...any) {
-	const most = 10
-	if len(r.Notes) < most {
+	if len(r.Notes) < maxNotes {
 		r.Notes = append(r.Notes, Printable(fmt.Sprintf(format, args...), '?')+origin.String())
 	}
 }
@@ -157,12 +156,14 @@ func (r *Request) add(option Option) error {
 	case 'n':
 		r.ask(option, request.NodeAccess, request.WholeNodes)
 	case 'q':
+		r.noteReplaced(r.Queue, option, r.Queue.Value, option.Value)
 		r.Queue = option
 	case 'v':
 		return r.addVariables(option)
 	case 'V':
 		r.ExportAll = true
 	case 'w':
+		r.noteReplaced(r.WorkDir, option, r.WorkDir.Value, option.Value)
 		r.WorkDir = option
 	case 'W':
 		return r.addAttributes(option)
@@ -194,7 +195,15 @@ func (r *Request) set(from Option, name, value string) {
 	case earlier.From.Origin.Source == from.Origin.Source && slices.Contains([]string{jobattr.Depend, jobattr.StageIn, jobattr.StageOut}, strings.ToLower(name)):
 		earlier.Value += "," + setting.Value
 	default:
+		r.noteReplaced(earlier.From, from, string(earlier.Value), value)
 		*earlier = setting
+	}
+}
+
+// noteReplaced records that a script gave two values, of which the last stands.
+func (r *Request) noteReplaced(earlier, later Option, old, value string) {
+	if earlier.Origin.Source == Directives && later.Origin.Source == Directives && old != value {
+		r.Notef(earlier.Origin, "-%c %s did not apply, because line %d replaces it", earlier.Letter, pbs.Excerpt(old), later.Origin.Line)
 	}
 }
 
@@ -259,7 +268,11 @@ func (r *Request) addArray(option Option) error {
 	if option.Letter == 't' {
 		name = jobattr.TorqueArray
 	}
-	r.Settings = slices.DeleteFunc(r.Settings, func(s Setting) bool { return s.From.Letter == 'J' || s.From.Letter == 't' })
+	if at := slices.IndexFunc(r.Settings, func(s Setting) bool { return s.From.Letter == 'J' || s.From.Letter == 't' }); at >= 0 {
+		earlier := r.Settings[at].From
+		r.noteReplaced(earlier, option, earlier.Value, option.Value)
+		r.Settings = slices.Delete(r.Settings, at, at+1)
+	}
 	r.set(option, name, strings.Map(func(c rune) rune {
 		if strings.ContainsRune(pastedDashes, c) {
 			return '-'

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -18,6 +19,7 @@ const DefaultPrefix = "#PBS"
 const (
 	maxDirectiveBytes = 2 << 20
 	maxOptions        = 10_000
+	maxNotes          = 10
 )
 
 // Clean returns a script as a shell can run it: without a byte-order mark and
@@ -110,24 +112,67 @@ func ReadHeader(script []byte, prefix string) (Header, error) {
 	var header Header
 	for l := (&lines{rest: script}); prefix != "" && len(l.rest) > 0; {
 		line := l.next()
-		text := bytes.TrimLeftFunc(line, isBlank)
-		if rest, found := cutPrefix(line, prefix); found {
-			origin := Origin{Source: Directives, Line: l.number}
-			options, err := l.readDirective(string(rest), prefix, origin)
-			if err != nil {
-				return Header{}, err
-			}
-			if header.Options = append(header.Options, options...); len(header.Options) > maxOptions {
-				return Header{}, origin.Errorf(StatusFailure, "a script can have at most %d options", maxOptions)
-			}
-		} else if len(text) > 0 && text[0] != '#' && line[0] != ':' {
-			header.Notes = append(header.Notes, l.lateDirectives(text, prefix)...)
+		text, origin := bytes.TrimLeftFunc(line, isBlank), Origin{Source: Directives, Line: l.number}
+		if _, after, _ := bytes.Cut(text, []byte("\r")); holdsDirective(after, prefix) {
+			return Header{}, origin.Errorf(StatusFailure, `a carriage return alone ends no line, so it hides a directive; convert the script with: tr '\r' '\n'`)
+		}
+		rest, isDirective := cutPrefix(line, prefix)
+		if !isDirective && len(text) > 0 && text[0] != '#' && line[0] != ':' {
+			header.Notes = slices.Concat(header.Notes, damagedDirective(text, prefix, l.number), l.lateDirectives(text, prefix))
 			break
-		} else if len(header.Notes) == 0 && len(text) > len(prefix) && bytes.EqualFold(text[:len(prefix)], []byte(prefix)) && startsWithOption(text[len(prefix):]) {
-			header.Notes = []string{fmt.Sprintf("line %d is a comment: a directive starts with %s, in that letter case", l.number, prefix)}
+		}
+		if note := commentedDirective(text, prefix, l.number); note != "" && len(header.Notes) < maxNotes {
+			header.Notes = append(header.Notes, note)
+		}
+		if !isDirective {
+			continue
+		}
+		options, err := l.readDirective(string(rest), prefix, origin)
+		if err != nil {
+			return Header{}, err
+		}
+		if header.Options = append(header.Options, options...); len(header.Options) > maxOptions {
+			return Header{}, origin.Errorf(StatusFailure, "a script can have at most %d options", maxOptions)
 		}
 	}
 	return header, nil
+}
+
+// holdsDirective reports whether the prefix and an option stand anywhere in text.
+func holdsDirective(text []byte, prefix string) bool {
+	for found := true; found; {
+		if _, text, found = bytes.Cut(text, []byte(prefix)); found && startsWithOption(text) {
+			return true
+		}
+	}
+	return false
+}
+
+// commentedDirective describes a directive that is a comment by accident: it is
+// in the wrong letter case, or it was pasted onto the end of the line before.
+func commentedDirective(text []byte, prefix string, number int) string {
+	rest, isDirective := cutPrefix(text, prefix)
+	switch {
+	case isDirective && holdsDirective(rest, prefix), bytes.HasPrefix(text, []byte("#!")) && holdsDirective(text[2:], prefix):
+		return fmt.Sprintf("the %s in the middle of line %d starts no directive: give it a line of its own", prefix, number)
+	case !isDirective && len(text) > len(prefix) && bytes.EqualFold(text[:len(prefix)], []byte(prefix)) && startsWithOption(text[len(prefix):]):
+		return fmt.Sprintf("line %d is a comment: a directive starts with %s, in that letter case", number, prefix)
+	}
+	return ""
+}
+
+// damagedDirective describes a first command that was meant as a directive, but
+// lost its # or gained a backslash or a terminal's colour code before it.
+func damagedDirective(command []byte, prefix string, number int) []string {
+	text := command
+	for bytes.HasPrefix(text, []byte("\x1b[")) {
+		_, text, _ = bytes.Cut(text, []byte("m"))
+	}
+	rest, found := bytes.CutPrefix(bytes.TrimLeft(text, `\#`), []byte(strings.TrimLeft(prefix, "#")))
+	if !found || !startsWithOption(rest) {
+		return nil
+	}
+	return []string{fmt.Sprintf("line %d (%s) is a command: a directive starts with %s", number, printable(string(command)), prefix)}
 }
 
 func startsWithOption(text []byte) bool {

@@ -18,13 +18,13 @@ func (w word) of(letter byte) string {
 	return w.text
 }
 
-// isInvisible reports whether r is one of the characters without width that
+// IsInvisible reports whether r is one of the characters without width that
 // come along when text is pasted.
-func isInvisible(r rune) bool {
+func IsInvisible(r rune) bool {
 	return r == '\ufeff' || r == '\u200b' || r == '\u2060' || r == '\u00ad'
 }
 
-func isBlank(r rune) bool { return unicode.IsSpace(r) || isInvisible(r) }
+func isBlank(r rune) bool { return unicode.IsSpace(r) || IsInvisible(r) }
 
 // closers are the characters that end a quotation which r opens, if it does.
 func closers(r rune) string {
@@ -63,7 +63,7 @@ func cutWord(text string) (first word, rest string, err error) {
 		switch {
 		case unicode.IsSpace(r):
 			return word{plain.String(), list.String()}, text, nil
-		case isInvisible(r):
+		case IsInvisible(r):
 			piece, listed = "", ""
 		case r == '\\' && len(text) > 1:
 			size, piece, listed = 2, text[1:2], text[1:2]

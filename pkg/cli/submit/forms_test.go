@@ -155,7 +155,15 @@ func TestHeaderLayouts(t *testing.T) {
 		{"#$ -N a\n#SBATCH -J b\n#MSUB -N c\n#PBS -A y\n", "Job_Name = STDIN | Account_Name = y"},
 		{"#PBS -l nodes=1:ppn=2,\\\n  mem=1gb \\\n#PBS -N x\n", "ncpus = 2 | mem = 1gb | Job_Name = x"},
 		{"#PBS -N x # in C:\\\n#PBS -A y\n", "Job_Name = x | Account_Name = y"},
-		{"#PBS -N a\n#PBS -N b\n#PBS -q one\n#PBS -q two\n", "Job_Name = b | queue = two"},
+		{"#PBS -N a\n#PBS -N b\n#PBS -q one\n#PBS -q two\n", "Job_Name = b | queue = two | Submit_notes ~ -N a did not apply, because line 2 | Submit_notes ~ -q one did not apply"},
+		{"#PBS -M a@b -J 1-2\n#PBS -M c@d -t 3\n", "Mail_Users = c@d | array_indices_submitted = 3 | Submit_notes ~ -M a@b did not apply | Submit_notes ~ -J 1-2 did not apply"},
+		{"#PBS -N a -q one -J 1-2\n#PBS -N a -q one -J 1-2\n", "Job_Name = a | no Submit_notes"},
+		{"#PBS -N x #PBS -A y\n", "Job_Name = x | no Account_Name | Submit_notes ~ in the middle of line 1"},
+		{"#!/bin/sh #PBS -N x\n", "Job_Name = STDIN | Submit_notes ~ in the middle of line 1"},
+		{"#!/bin/sh\n\x1b[1m\x1b[32m#PBS -N x\x1b[0m\n", "Job_Name = STDIN | Submit_notes ~ line 2 (?[1m?[32m#PBS -N x?[0m) is a command"},
+		{"PBS -N x\n", "Job_Name = STDIN | Submit_notes ~ line 1 (PBS -N x) is a command"},
+		{"\\#PBS -N x\n", "Job_Name = STDIN | Submit_notes ~ a directive starts with #PBS"},
+		{"echo '#PBS -N x' > next.sh\n", "Job_Name = STDIN | no Submit_notes"},
 		{"#PBS -l mem=1gb\n#PBS -l MEM=2gb\n", "mem = 1gb | Submit_notes ~ MEM=2gb did not apply, because line 1"},
 		{"#PBS -v A=1,B=2\n#PBS -v B=3\n", "Variable_List.A = 1 | Variable_List.B = 3"},
 		{"#PBS -W depend=afterok:1\n#PBS -W depend=afterany:2\n", "depend = afterok:1.head@head,afterany:2.head@head"},
@@ -163,6 +171,16 @@ func TestHeaderLayouts(t *testing.T) {
 		{"", "Job_Name = STDIN | select = 1:ncpus=1 | place = pack"},
 	} {
 		understand(t, "", row[0]).expect(t, row[0], row[1])
+	}
+}
+
+func TestDirectivesBehindACarriageReturnAreNotLost(t *testing.T) {
+	inWorkFolder(t)
+	for script, line := range map[string]string{
+		"#!/bin/sh\r#PBS -N x\recho\r\necho\n":    "(script line 1)",
+		"#!/bin/sh\n#PBS -N x\r#PBS -A y\recho\r": "(script line 2)",
+	} {
+		understand(t, "", script).expectRefusal(t, script, 1, "carriage return | "+line)
 	}
 }
 
@@ -192,7 +210,12 @@ func TestDirectivesThatHaveOneMeaning(t *testing.T) {
 		{"-l nodes=1:ppn=4,pmem=1.5g", "pmem = 1536mb | mem = 6gb"},
 		{"-l mem=0.1gb", "mem = 104858kb"},
 		{"-l mem=2147483648", "mem = 2147483648b"},
+		{"-l walltime=40:00:0,cput=1:00:00", "walltime = 40:00:00 | cput = 01:00:00"},
+		{"-l walltime=30:00,cput=05:00", "walltime = 00:30:00 | cput = 00:05:00"},
+		{"-l mem=20GB,vmem=30g,file=64000mb", "mem = 20gb | vmem = 30gb | file = 64000mb | no walltime"},
 		// Nodes.
+		{"-l nodes=1:gpus=2", "select = 1:ncpus=1:ngpus=2"},
+		{"-l select=1:ompthreads=2:mem=1gb:mpiprocs=4:ncpus=8 -l place=scatter", "ncpus = 8 | mpiprocs = 4 | mem = 1gb | place = scatter"},
 		{"-l nodes=4", "select = 4:ncpus=1 | place = scatter | nodect = 4"},
 		{"-l walltime=10,nodes=1:ppn=16,vmem=8gb", "select = 1:ncpus=16:mpiprocs=16:vmem=8gb"},
 		{"-l nodes=2:intel:ppn=16", "select = 2:ncpus=16:intel=True:mpiprocs=16"},
@@ -221,7 +244,15 @@ func TestDirectivesThatHaveOneMeaning(t *testing.T) {
 		{"-l filesystems=home:eagle,storage=gdata/a+scratch/b,jobfs=2G -l wd", "filesystems = home:eagle | storage = gdata/a+scratch/b | jobfs = 2gb | wd = True"},
 		{`-l software="a,b"`, "software = a,b"},
 		{`-W x="PARTITION:p" -W x=NACCESSPOLICY:SINGLEJOB -W x=HOSTLIST:gpu01`, "partition = p | place = pack:excl | host = gpu01"},
+		{"-l partition=p -l naccesspolicy=singlejob", "partition = p | place = pack:excl"},
 		// Output.
+		{"-j oe -o out -e err", "Join_Path = oe | Output_Path = login:/work/out"},
+		{"-o $HOME/${PBS_JOBID}.out -e $PBS_O_WORKDIR/$PBS_QUEUE.err", "Output_Path = login:/home/alice/7.head.out | no Submit_notes"},
+		{"-o out.$SIZE", "Output_Path = login:/work/out.$SIZE | Submit_notes ~ $SIZE in -o stays as typed"},
+		{"-o out.$SIZE -V", "Output_Path = login:/work/out.3 | no Submit_notes"},
+		{"-k o", "Output_Path = login:/home/alice/STDIN.o7 | Error_Path = login:/work/STDIN.e7"},
+		{"-k oed -o out -W umask=002", "Output_Path = login:/work/out | umask = 2 | no Submit_notes"},
+		{"-W umask=0007", "umask = 7"},
 		{"-j eo -o out -e out", "Join_Path = eo | Error_Path = login:/work/out"},
 		{"-j oe -e nowhere/err", "Join_Path = oe"},
 		{"-o logs -e ./logs/", "Output_Path = login:/work/logs/7.head.OU | Error_Path = login:/work/logs/7.head.ER"},
@@ -237,6 +268,14 @@ func TestDirectivesThatHaveOneMeaning(t *testing.T) {
 		{"-N 01_obs.a-b+c/d", "Job_Name = 01_obs.a-b+c/d | Output_Path = login:/work/01_obs.a-b+c_d.o7"},
 		{"-N " + strings.Repeat("n", 236), "Job_Name = " + strings.Repeat("n", 236)},
 		{"-m bea -M $USER@site", "Mail_Points = bea | Mail_Users = alice@site"},
+		{"-N 6176-6275 -m ea -r y -c s", "Job_Name = 6176-6275 | Mail_Points = ea | Rerunable = True | Checkpoint = s"},
+		{"-m n -c n", "Mail_Points = n | Checkpoint = n"},
+		{"-m a -d /", "Mail_Points = a | init_work_dir = /"},
+		{"-J 1-7298", "array_indices_submitted = 1-7298"},
+		{"-t 0-4", "array_indices_submitted = 0-4"},
+		{"-t 2-22%1", "array_indices_submitted = 2-22 | max_run_subjobs = 1"},
+		{"-t 1", "array = True | array_indices_submitted = 1"},
+		{"-vmem=1 -v SIZE,PATH", "Variable_List.mem = 1 | Variable_List.SIZE = 3 | Variable_List.PATH ~ /"},
 		{"-m p", "Mail_Points = n"},
 		{"-m af -K 30 -b 5 -f -z -h", "Mail_Points = af | kill_delay = 30 | Hold_Types = u"},
 		{"-q name@head -A acct -P proj -p -5", "queue = name@head | Account_Name = acct | project = proj | Priority = -5"},
@@ -254,6 +293,21 @@ func TestDirectivesThatHaveOneMeaning(t *testing.T) {
 		{"-W stagein=a@localhost:b,c@localhost:/d,stageout=*.o@localhost:e", "stagein = a@localhost:b,c@localhost:/d | stageout = *.o@localhost:e"},
 	} {
 		understand(t, "", "#!/bin/sh\n#PBS "+row[0]+"\necho\n").expect(t, row[0], row[1])
+	}
+}
+
+func TestSiteResourcesAreRefusedWithALineThatDefinesThem(t *testing.T) {
+	inWorkFolder(t)
+	for asked, definition := range map[string]string{
+		"select=1:gpu_type=v100":    "gpu_type type=string, flag=h",
+		"select=1:gpuname=volta":    "gpuname type=string, flag=h",
+		"select=1:nodetype=fat":     "nodetype type=string, flag=h",
+		"select=1:cpu_flag=avx2":    "cpu_flag type=string, flag=h",
+		"select=1:scratch_ssd=40gb": "scratch_ssd type=size, flag=nh",
+		"select=1:pcmem=6gb":        "pcmem type=size, flag=nh",
+		"ddisk=10gb":                "ddisk type=size",
+	} {
+		understand(t, "", "#PBS -l "+asked).expectRefusal(t, asked, 187, `nearest known name | "create resource `+definition+`" | (script line 1)`)
 	}
 }
 
@@ -275,6 +329,12 @@ func TestRefusedDirectivesNameTheLineTheWordAndTheFix(t *testing.T) {
 		{"\x96l mem=1gb", 1, "not UTF-8"},
 		{"-V NAME", 1, "-v passes the named"},
 		{"--custom x", 1, `"--custom"`},
+		{"-nodes=1:ppn=2", 1, "write -l nodes=1:ppn=2"},
+		{"-walltime=1:00:00", 1, "write -l walltime=1:00:00"},
+		{"-output=log", 1, "write -o log"},
+		{"-l nodes=1;ppn=2", 187, "1;ppn | write : between"},
+		{"-o $SCRATCH/out", 1, "no variable SCRATCH | -v SCRATCH"},
+		{"-e logs/${SIZE}/err", 1, "no variable SIZE | -v SIZE"},
 		{"-y", 1, "invalid option -- 'y'"},
 		{"-cwd", 1, "Grid Engine | -d ."},
 		{"-j y", 2, "illegal -j value | -j oe"},
@@ -391,4 +451,17 @@ func TestExportAllLeavesOutAnotherJobsOrigin(t *testing.T) {
 	if slices.Contains(got.listing, "Variable_List.SIZE = 3") {
 		t.Error("SIZE is passed twice")
 	}
+}
+
+func TestStartFolderAboveTheCurrentOne(t *testing.T) {
+	inWorkFolder(t)
+	if err := os.Mkdir("scripts", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	logs, err := filepath.Abs("logs")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir("scripts")
+	understand(t, "", "#PBS -d ../logs\n").expect(t, "-d ../logs", "init_work_dir = "+logs)
 }

@@ -1,6 +1,7 @@
 package submit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -145,11 +147,45 @@ func checkOutputs(spec *pbs.Spec, request *jobscript.Request, environment pbs.En
 		// What another account may write is not for this one to say.
 		case spec.RunAs != "" && !isSelf(spec.RunAs):
 		default:
-			if err := o.check(request); err != nil {
+			if err := cmp.Or(o.checkVariables(request), o.check(request)); err != nil {
 				return err
 			}
 		}
 	}
+	return nil
+}
+
+// setByNode reports whether a job may have the variable without -v or -V.
+func setByNode(name string) bool {
+	return strings.HasPrefix(name, "PBS_") || slices.Contains([]string{"NCPUS", "OMP_NUM_THREADS", "ENVIRONMENT", "SHELL", "PATH"}, name)
+}
+
+// checkVariables looks for a variable that the job will not have. It stays in
+// the path as typed, so a job whose directory is named by one could not start.
+func (o *output) checkVariables(request *jobscript.Request) error {
+	if o.context.Lookup == nil {
+		return nil
+	}
+	var missing string
+	context := o.context
+	context.Lookup = func(name string) (string, bool) {
+		value, found := o.context.Lookup(name)
+		if !found && !setByNode(name) {
+			missing = cmp.Or(missing, pbs.Excerpt(name))
+		}
+		return value, found
+	}
+	job := pbs.Job{ID: pbs.JobID{Seq: unborn}, Spec: &o.spec}
+	dir := filepath.Dir(job.OutputPath(o.stream, context))
+	if missing == "" {
+		return nil
+	}
+	origin := o.setting.From.Origin
+	if (strings.Contains(dir, "$"+missing) || strings.Contains(dir, "${"+missing)) && unix.Access(dir, unix.X_OK) != nil {
+		return &pathError{fmt.Errorf("cannot write %s to %q: the job has no variable %s; pass it with -v %[3]s, or write the directory out%s",
+			outputAttribute(o.stream), pbs.Excerpt(string(o.setting.Value)), jobscript.Printable(missing, '?'), origin)}
+	}
+	request.Notef(origin, "$%s in -%s stays as typed, since the job has no such variable; pass it with -v %[1]s", missing, o.stream)
 	return nil
 }
 

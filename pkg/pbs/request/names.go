@@ -109,6 +109,9 @@ func unknown(config *pbs.Config, name, value string, inChunk bool) *pbs.Error {
 	if system, ours := foreignName(name); ours != "" {
 		return pbs.ErrUnknownResource.Because("%s is a name of %s; write %s=%s", name, system, ours, pbs.Excerpt(value))
 	}
+	if strings.ContainsAny(name, ";&|/") {
+		return pbs.ErrUnknownResource.Because("%s can be no resource's name; write : between the parts of a chunk, and a comma between resources", name)
+	}
 	var names []string
 	for _, def := range slices.Concat(config.Resources, pbs.BuiltinResources) {
 		if !def.Restricted() {

@@ -8,6 +8,9 @@ import (
 	"io"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"github.com/peerbatch/peerbatch/pkg/jobscript"
 )
 
 // MaxLineBytes bounds a line, together with the lines that continue it.
@@ -131,7 +134,8 @@ func (r *Reader) readStatements() {
 	r.pending = append(r.pending, cut.items...)
 }
 
-// cutter cuts lines into statements at semicolons, and drops comments.
+// cutter cuts lines into statements at semicolons. It drops comments, and outside
+// quotes the invisible characters of pasted text, which would become part of a name.
 type cutter struct {
 	items []Item
 	start int
@@ -154,6 +158,10 @@ func (c *cutter) feed(line string, number int) (continued bool) {
 			}
 		case r == '"' || r == '\'':
 			c.quote = r
+		case jobscript.IsInvisible(r):
+			c.text.WriteString(line[from:at])
+			from = at + utf8.RuneLen(r)
+			continue
 		case r == '#' && !inWord:
 			c.text.WriteString(line[from:at])
 			return false

@@ -40,6 +40,8 @@ func TestSpellings(t *testing.T) {
 		"\ufeff# it's a comment \\\nu s comment,managers": "unset server comment, managers",
 		"u q a,b resources_max.mem":                       "unset queue a,b resources_max.mem",
 		"l n @default state, comment":                     "list node @default state, comment",
+		"s q a\u200b acl_users += -e\u00adve\u200b":       "set queue a acl_users += -eve",
+		"s s comment='a\u200bb'":                          "set server comment = \"a\u200bb\"",
 		"p s":                                             "print server",
 		"a q a@head":                                      "active queue a@head",
 		"? queue":                                         "help queue",

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/peerbatch/peerbatch/pkg/jobscript"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
@@ -68,7 +69,7 @@ func (s Statement) String() string {
 // kinds of quote, since the language has no escapes.
 func quote(value string) string {
 	switch {
-	case value != "" && value[0] != '=' && !strings.ContainsAny(value, `"',;#\`+curlyQuotes) && !strings.ContainsFunc(value, unicode.IsSpace):
+	case value != "" && value[0] != '=' && !strings.ContainsAny(value, `"',;#\`+curlyQuotes) && !strings.ContainsFunc(value, unicode.IsSpace) && !strings.ContainsFunc(value, jobscript.IsInvisible):
 		return value
 	case strings.Contains(value, `"`) && !strings.Contains(value, "'"):
 		return "'" + value + "'"
