@@ -30,10 +30,12 @@ type Hello struct {
 	Node string `json:"node"`
 	Host string `json:"host"`
 	// Journal is a random name that lasts as long as the node's notes do.
-	Journal   string        `json:"journal"`
+	Journal string `json:"journal"`
+	// Boot is the kernel's boot id, which changes when the machine restarts.
+	Boot      string        `json:"boot"`
 	Resources pbs.Resources `json:"resources"`
 	// Runs are all the noted runs, going or ended.
-	Runs []pbs.RunID `json:"runs,omitzero"`
+	Runs []pbs.NotedRun `json:"runs,omitzero"`
 }
 
 // ToNode is one message to a pbsmom. Messages take effect in order, so a

@@ -89,6 +89,8 @@ func (d *dispatcher) drain(user string, l *lane) {
 		l.starts[0], l.starts = nil, l.starts[1:]
 		d.mu.Unlock()
 		order := d.prepare(w.start)
+		job := w.start.Job
+		order.Run = pbs.NotedRun{ID: job.Run.ID, Job: job.ID, Nodes: job.Run.Nodes(), Started: job.Run.Started}
 		d.mu.Lock()
 		// A Control is the whole wish, so a job that was stopped meanwhile never starts.
 		for _, later := range w.behind {

@@ -27,7 +27,7 @@ func TestResultsOutlastBothDaemonsUntilForgotten(t *testing.T) {
 	r.must(os.WriteFile(r.path("go"), nil, 0o600))
 	r.eventually("the idle supervisor exits", func() bool { return !alive(watcher) })
 
-	if again := r.startMom(); again.Journal != first.Journal || !slices.Equal(again.Runs, []pbs.RunID{1}) {
+	if again := r.startMom(); again.Journal != first.Journal || !slices.Equal(runIDs(again), []pbs.RunID{1}) {
 		t.Errorf("got %+v after %+v", again, first)
 	}
 	r.start(1, "echo again >> pid")
@@ -38,7 +38,7 @@ func TestResultsOutlastBothDaemonsUntilForgotten(t *testing.T) {
 	r.start(2, "true")
 	r.expect(2, 0)
 	r.session.Close()
-	if last := r.hello(); !slices.Equal(last.Runs, []pbs.RunID{2}) || strings.Contains(r.read("pid"), "again") {
+	if last := r.hello(); !slices.Equal(runIDs(last), []pbs.RunID{2}) || strings.Contains(r.read("pid"), "again") {
 		t.Errorf("got %+v, and the job wrote %q", last, r.read("pid"))
 	}
 	r.expect(2, 0)
@@ -148,7 +148,7 @@ func TestRecoveryFromEachMomentOfAStart(t *testing.T) {
 	})
 	r.must(os.WriteFile(r.path("go"), nil, 0o600))
 	r.eventually("two jobs have ended", func() bool { return !slices.ContainsFunc(ended, alive) })
-	if runs := r.startMom().Runs; slices.Contains(runs, unstarted) || len(runs) != 4 {
+	if runs := runIDs(r.startMom()); slices.Contains(runs, unstarted) || len(runs) != 4 {
 		t.Errorf("the node lists %v", runs)
 	}
 	if r.expect(reused, pbs.ExitLost).Rebooted || !r.expect(rebooted, pbs.ExitLost).Rebooted {

@@ -20,6 +20,16 @@ type Run struct {
 	Stop       *Stop       `json:"stop,omitzero"`
 }
 
+// NotedRun is what a node remembers of the order for a run. It is enough for
+// a server that was restored from a backup to adopt a run it never heard of.
+type NotedRun struct {
+	ID  RunID `json:"id"`
+	Job JobID `json:"job"`
+	// Nodes has the node of each chunk.
+	Nodes   []string `json:"nodes"`
+	Started Time     `json:"started"`
+}
+
 // Slot is where one chunk runs. Index tells a node's chunks apart in exec_host.
 type Slot struct {
 	Node  string `json:"node"`

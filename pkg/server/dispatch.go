@@ -73,7 +73,8 @@ func (n *nodeSessions) reconcile(view store.View, session *nodeSession) {
 	name := session.hello.Node
 	known := map[pbs.RunID]bool{}
 	var superseded []pbs.RunID
-	for _, run := range session.hello.Runs {
+	for _, noted := range session.hello.Runs {
+		run := noted.ID
 		if job := view.JobOf(run); job == nil || job.Run.Node() != name {
 			superseded = append(superseded, run)
 		} else {

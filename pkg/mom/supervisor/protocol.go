@@ -9,7 +9,7 @@ import (
 )
 
 // Protocol numbers the messages below. A supervisor can be older than its mom.
-const Protocol = 1
+const Protocol = 2
 
 // Socket is where the supervisor of that folder listens. It serves one mom at
 // a time: a new connection ends the one before.
@@ -25,13 +25,14 @@ type Order struct {
 
 // Start has a Plan, or the Failure to draw one up, which is noted like any other result.
 type Start struct {
+	Run     pbs.NotedRun    `json:"run"`
 	Control api.Control     `json:"control"`
 	Plan    *launch.Plan    `json:"plan,omitzero"`
 	Failure *launch.Failure `json:"failure,omitzero"`
 }
 
 // Report is one message from the supervisor. The first on a connection has a
-// Hello with Journal and Runs, drawn up after the last order of the connection before.
+// Hello with Journal, Boot and Runs, drawn up after the last order of the connection before.
 type Report struct {
 	Protocol int `json:"protocol,omitzero"`
 	api.FromNode

@@ -9,7 +9,13 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-// record is a run's entry in the journal. Its times are by proc.Uptime.
+// entry is a run in the journal.
+type entry struct {
+	Run pbs.NotedRun `json:"run"`
+	record
+}
+
+// record is the part of an entry that changes. Its times are by proc.Uptime.
 //
 // Only the first version of it is synced before anything happens. Later ones
 // need only outlast this process: when power is lost, so are the jobs.

@@ -27,7 +27,7 @@ func recoverFrom(dir string) (s *supervisor, err error) {
 	var runs []*run
 	var sites []*launch.Site
 	for key, value := range s.journal.Entries() {
-		var noted record
+		var noted entry
 		if err := json.Unmarshal(value, &noted); err != nil {
 			return nil, fmt.Errorf("run %d in the journal: %w", key, err)
 		}

@@ -18,6 +18,7 @@ import (
 type run struct {
 	*supervisor
 	id      pbs.RunID
+	ordered pbs.NotedRun
 	changed chan struct{}
 
 	mu sync.Mutex
@@ -32,13 +33,14 @@ type run struct {
 	forgotten       bool
 }
 
-func (s *supervisor) newRun(id pbs.RunID, noted record) *run {
-	return &run{supervisor: s, id: id, record: noted, changed: make(chan struct{}, 1)}
+func (s *supervisor) newRun(id pbs.RunID, noted entry) *run {
+	noted.Run.ID = id
+	return &run{supervisor: s, id: id, ordered: noted.Run, record: noted.record, changed: make(chan struct{}, 1)}
 }
 
 // note writes the record, under the lock.
 func (r *run) note() error {
-	value, err := json.Marshal(&r.record)
+	value, err := json.Marshal(&entry{r.ordered, r.record})
 	if err != nil {
 		return err
 	}

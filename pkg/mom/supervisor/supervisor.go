@@ -7,9 +7,11 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -124,18 +126,18 @@ func (s *supervisor) abandon() {
 	if s.mom != nil {
 		s.mom.Close()
 	}
-	ids := s.noted()
+	ids := slices.Collect(maps.Keys(s.runs))
 	s.mu.Unlock()
 	slog.Warn("the node's folder has been deleted: killing its jobs")
 	s.forget(ids)
 }
 
-func (s *supervisor) noted() []pbs.RunID {
-	ids := make([]pbs.RunID, 0, len(s.runs))
-	for id := range s.runs {
-		ids = append(ids, id)
+func (s *supervisor) hello() *api.Hello {
+	hello := &api.Hello{Journal: s.journal.Name(), Boot: s.boot}
+	for _, id := range slices.Sorted(maps.Keys(s.runs)) {
+		hello.Runs = append(hello.Runs, s.runs[id].ordered)
 	}
-	return ids
+	return hello
 }
 
 func (s *supervisor) accept(listener net.Listener) {
@@ -186,7 +188,7 @@ func (s *supervisor) greet(mom *link) {
 		return
 	}
 	s.mom, s.wanted = mom, true
-	mom.Send(Report{Protocol: Protocol, FromNode: api.FromNode{Hello: &api.Hello{Journal: s.journal.Name(), Runs: s.noted()}}})
+	mom.Send(Report{Protocol: Protocol, FromNode: api.FromNode{Hello: s.hello()}})
 	var results []pbs.Result
 	for _, result := range s.results {
 		results = append(results, result)
@@ -245,7 +247,7 @@ func (s *supervisor) start(order *Start) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if id := order.Control.Run; s.runs[id] == nil && !s.closed {
-		r := s.newRun(id, record{Boot: s.boot, Control: order.Control})
+		r := s.newRun(id, entry{order.Run, record{Boot: s.boot, Control: order.Control}})
 		s.runs[id] = r
 		go r.live(order)
 	}
