@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"time"
 
@@ -11,11 +12,13 @@ import (
 
 // Client calls the daemon on this host. Its methods return a *pbs.Error for a
 // refusal and an *Unreachable when there is no answer. They ride through a
-// restart of the server.
+// restart of the server, and through a change of leader.
 type Client struct {
 	Conf
 	// Patience lengthens the wait for an unreachable server.
 	Patience time.Duration
+	// Dial, if set, replaces the socket. Daemons reach the servers so.
+	Dial func(context.Context) (net.Conn, error)
 }
 
 // Submit queues a job.
@@ -47,7 +50,46 @@ func (c *Client) Terminate(ctx context.Context, termination Termination) error {
 // Named jobs come in the order given, with a Failure in the place of one that
 // is unknown or, without History, finished.
 func (c *Client) Jobs(ctx context.Context, query *Query, visit func(Listed) error) error {
-	return list(ctx, c, PathQuery, query, visit)
+	var visited []listedKey
+	for restarts := 0; ; restarts++ {
+		// A listing that was cut off starts again, and passes over what has been seen.
+		skip := make(map[listedKey]int, len(visited))
+		for _, key := range visited {
+			skip[key]++
+		}
+		err := list(ctx, c, PathQuery, query, func(line Listed) error {
+			key := line.key()
+			if skip[key] > 0 {
+				skip[key]--
+				return nil
+			}
+			visited = append(visited, key)
+			return visit(line)
+		})
+		if down, ok := errors.AsType[*Unreachable](err); !ok || !down.cutOff || restarts == mostRestarts {
+			return err
+		}
+	}
+}
+
+const mostRestarts = 5
+
+// listedKey tells the lines of one listing apart.
+type listedKey struct {
+	id   pbs.JobID
+	text string
+}
+
+func (l Listed) key() listedKey {
+	switch {
+	case l.Job != nil:
+		return listedKey{id: l.Job.ID}
+	case l.Row != nil:
+		return listedKey{text: l.Row.ID}
+	case l.Failure != nil:
+		return listedKey{text: l.Failure.Job}
+	}
+	return listedKey{}
 }
 
 // Wait returns once all the jobs have ended. Meanwhile it passes visit each
@@ -61,7 +103,7 @@ func (c *Client) Wait(ctx context.Context, jobs []pbs.Ref, visit func(Listed) er
 			reached = true
 			return visit(line)
 		})
-		if _, down := errors.AsType[*Unreachable](err); !down || !reached {
+		if down, ok := errors.AsType[*Unreachable](err); !ok || !reached && !down.cutOff {
 			return err
 		}
 		select {

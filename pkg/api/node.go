@@ -25,9 +25,8 @@ type FromNode struct {
 	Delivered *Delivered `json:"delivered,omitzero"`
 }
 
-// Hello opens a node's session.
+// Hello is a compute node's first message. Which node it is, its certificate says.
 type Hello struct {
-	Node string `json:"node"`
 	Host string `json:"host"`
 	// Journal is a random name that lasts as long as the node's notes do.
 	Journal string `json:"journal"`
@@ -41,6 +40,11 @@ type Hello struct {
 // ToNode is one message to a pbsmom. Messages take effect in order, so a
 // suspension precedes the start that it makes room for.
 type ToNode struct {
+	// Welcome comes first, and again when the servers change.
+	Welcome *Welcome `json:"welcome,omitzero"`
+	// Certificate, in DER, replaces the host's.
+	Certificate []byte `json:"certificate,omitzero"`
+
 	Start   *Start   `json:"start,omitzero"`
 	Control *Control `json:"control,omitzero"`
 	// Forget drops the notes of runs. One that is still going has been
@@ -49,6 +53,15 @@ type ToNode struct {
 	Delivery *Delivery   `json:"delivery,omitzero"`
 	// Shutdown ends the pbsmom, with exit status 0. Its jobs go on.
 	Shutdown bool `json:"shutdown,omitzero"`
+}
+
+// Welcome is a leader's greeting. A node asks every server for a session, and
+// each answers only once it leads, so a new leader has its nodes at once.
+type Welcome struct {
+	// Of two leaders, the one with the later epoch, then term, is the true one.
+	Epoch   uint64   `json:"epoch"`
+	Term    uint64   `json:"term"`
+	Servers []string `json:"servers"`
 }
 
 // Start orders a run.

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// crashPatience is how long a command waits for a server that died, and so
-	// left its socket behind, to be restarted.
+	// crashPatience is how long a command waits for a daemon that died, and so
+	// left its socket behind, to be restarted, or for the servers to find a leader.
 	crashPatience = 10 * time.Second
 	// RetryWindow is how long a command tries to learn the outcome of a request
 	// that it has sent. The server remembers request ids for longer.
@@ -34,6 +34,8 @@ type Unreachable struct {
 	// MaybeApplied is true if a change was sent and its answer was lost.
 	MaybeApplied bool
 	Cause        error
+	// cutOff is true if a listing had begun.
+	cutOff bool
 }
 
 func (e *Unreachable) Error() string {
@@ -66,7 +68,7 @@ func (r *reply) close() {
 // or two calls, for which http.Transport's goroutines and pools cost more than
 // they save.
 func (c *Client) exchange(ctx context.Context, request call) (*reply, error) {
-	conn, err := Dial(ctx, c.Socket)
+	conn, err := c.connect(ctx, &request)
 	if err != nil {
 		return nil, &Unreachable{Server: c.Server, Cause: err}
 	}
@@ -76,10 +78,25 @@ func (c *Client) exchange(ctx context.Context, request call) (*reply, error) {
 		if _, refused := errors.AsType[*pbs.Error](err); refused {
 			return nil, err
 		}
-		return nil, &Unreachable{Server: c.Server, MaybeApplied: request.header.Get(RequestIDHeader) != "", Cause: err}
+		_, untouched := errors.AsType[turnedAway](err)
+		return nil, &Unreachable{Server: c.Server, MaybeApplied: !untouched && request.header.Get(RequestIDHeader) != "", Cause: err}
 	}
 	return r, nil
 }
+
+func (c *Client) connect(ctx context.Context, request *call) (net.Conn, error) {
+	if c.Dial == nil {
+		return Dial(ctx, c.Socket)
+	}
+	if request.header == nil {
+		request.header = http.Header{}
+	}
+	request.header.Set(ProtocolHeader, ProtocolRange())
+	return c.Dial(ctx)
+}
+
+// turnedAway is an answer that the request was not acted on, and may be later.
+type turnedAway struct{ error }
 
 func (r *reply) roundTrip(request call) error {
 	sent := &http.Request{Method: request.method, URL: &url.URL{Path: request.path}, Host: "pbs", Header: request.header}
@@ -105,8 +122,11 @@ func (r *reply) roundTrip(request call) error {
 	if err := json.NewDecoder(r.body).Decode(refusal); err != nil {
 		return fmt.Errorf("the server answered %s: %w", response.Status, err)
 	}
-	if response.StatusCode == http.StatusServiceUnavailable {
-		return errors.New(refusal.Error())
+	switch response.StatusCode {
+	case StatusTurnedAway:
+		return turnedAway{errors.New(refusal.Detail)}
+	case StatusOutcomeUnknown:
+		return errors.New(refusal.Detail)
 	}
 	return refusal
 }
@@ -147,21 +167,25 @@ func (c *Client) persist(ctx context.Context, attempt func() error) error {
 }
 
 // fetch makes a call whose answer is one value.
-func fetch[Answer any](ctx context.Context, c *Client, request call) (*Answer, error) {
-	var answer *Answer
-	err := c.persist(ctx, func() error {
-		r, err := c.exchange(ctx, request)
-		if err != nil {
-			return err
-		}
-		defer r.close()
-		answer = new(Answer)
-		if err := json.NewDecoder(r.body).Decode(answer); err != nil {
-			return &Unreachable{Server: c.Server, MaybeApplied: request.header.Get(RequestIDHeader) != "", Cause: err}
-		}
-		return nil
+func fetch[Answer any](ctx context.Context, c *Client, request call) (answer *Answer, err error) {
+	err = c.persist(ctx, func() (err error) {
+		answer, err = fetchOnce[Answer](ctx, c, request)
+		return err
 	})
 	return answer, err
+}
+
+func fetchOnce[Answer any](ctx context.Context, c *Client, request call) (*Answer, error) {
+	r, err := c.exchange(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	answer := new(Answer)
+	if err := json.NewDecoder(r.body).Decode(answer); err != nil {
+		return nil, &Unreachable{Server: c.Server, MaybeApplied: request.header.Get(RequestIDHeader) != "", Cause: err}
+	}
+	return answer, nil
 }
 
 // change sends a request under one id, however often it has to try.
@@ -194,7 +218,7 @@ func list[Request any](ctx context.Context, c *Client, path string, request Requ
 		if err := decoder.Decode(&line); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return &Unreachable{Server: c.Server, Cause: err}
+			return &Unreachable{Server: c.Server, Cause: err, cutOff: true}
 		}
 		if err := visit(line); err != nil {
 			return err

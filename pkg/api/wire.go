@@ -4,7 +4,11 @@
 // a status of 400 or above and a pbs.Error as its body.
 package api
 
-import "github.com/peerbatch/peerbatch/pkg/pbs"
+import (
+	"net/http"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
 
 // The paths of version 1.
 const (
@@ -18,6 +22,14 @@ const (
 	PathTerminate = "/v1/terminate"
 	PathNode      = "/v1/sessions/node"
 	PathScheduler = "/v1/sessions/scheduler"
+)
+
+// After these statuses a client tries again, under the same request id.
+const (
+	// StatusTurnedAway means that nothing was done, as when no server leads.
+	StatusTurnedAway = http.StatusServiceUnavailable
+	// StatusOutcomeUnknown means that a change may or may not have been made.
+	StatusOutcomeUnknown = http.StatusBadGateway
 )
 
 // RequestIDHeader makes a change safe to repeat: the server answers a second

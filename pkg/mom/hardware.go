@@ -1,17 +1,29 @@
 package mom
 
 import (
+	"errors"
 	"path/filepath"
 	"runtime"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-// Hardware is what this machine has: the CPUs that the mom may run on, all the
+// offered is the hardware, but for what the settings say.
+func offered(settings conf.Hardware) (pbs.Resources, error) {
+	resources, detectErr := detected()
+	overrides, err := settings.Resources()
+	for _, override := range overrides {
+		resources = resources.With(override.Name, override.Value)
+	}
+	return resources, errors.Join(detectErr, err)
+}
+
+// detected is what this machine has: the CPUs that the mom may run on, all the
 // memory, and the GPUs that NVIDIA's driver shows.
-func Hardware() (pbs.Resources, error) {
+func detected() (pbs.Resources, error) {
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {
 		return nil, err

@@ -1,6 +1,6 @@
-// Package mom is the node's agent. It keeps the session with the server, looks
-// users up, and turns orders into plans for the supervisor. It has no state of
-// its own, so it can be killed at any moment.
+// Package mom is the node's agent. It keeps the session with the leader, passes
+// on this host's commands, looks users up, and turns orders into plans for the
+// supervisor. It keeps nothing about jobs, so it can be killed at any moment.
 package mom
 
 import (
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/mom/launch"
 	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -29,37 +30,50 @@ const (
 	lockPatience = 2 * time.Second
 )
 
-// Options are a mom's settings.
-type Options struct {
-	// Dir is the node's own folder, and Scratch where jobs' TMPDIRs go.
-	Dir, Scratch string
-	Name         string
-	ConfFile     string
-	Resources    pbs.Resources
-}
-
 type agent struct {
 	dir, program string
 	lock         *supervisor.Lock
-	client       *api.Client
-	node         launch.Node
-	resources    pbs.Resources
-	accounts     trust.Accounts
+	// commands is how this host's commands, and its jobs', reach the agent.
+	commands  api.Conf
+	servers   *servers
+	node      launch.Node
+	resources pbs.Resources
+	accounts  trust.Accounts
 }
 
 var errShutdown = errors.New("the server ordered a shutdown")
 
-// Run serves the node until ctx ends or the server orders a shutdown. Its jobs go on.
-func Run(ctx context.Context, options Options) error {
-	a, err := newAgent(options)
+// Run serves the node of that folder until ctx ends or the server orders a
+// shutdown. Its jobs go on.
+func Run(ctx context.Context, dir string) error {
+	a, err := newAgent(dir)
 	if err != nil {
 		return err
 	}
-	if err := a.claimFolder(); err != nil {
+	if a.lock, err = claimFolder(a.dir); err != nil {
 		return err
 	}
 	defer a.lock.Release()
-	slog.Info("mom started", "node", a.node.Name, "server", a.client.Server)
+	web, err := a.serveCommands()
+	if err != nil {
+		return err
+	}
+	defer web.Close()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	a.servers.start(ctx)
+	role := a.servers.identity.Holder().Role
+	slog.Info("mom started", "node", a.node.Name, "role", role, "cluster", a.commands.Server)
+	if role == pbs.LoginHost {
+		a.attendOnly(ctx)
+	} else if err := a.runJobs(ctx); err != nil {
+		return err
+	}
+	slog.Info("mom stopped")
+	return nil
+}
+
+func (a *agent) runJobs(ctx context.Context) error {
 	// Each session with the server has a connection to the supervisor of its
 	// own, so an order of an earlier session cannot arrive after the Hello.
 	// The old one stays open meanwhile, or an idle supervisor would exit.
@@ -79,58 +93,49 @@ func Run(ctx context.Context, options Options) error {
 		}
 		pause(ctx, longestPause-time.Since(began))
 	}
-	slog.Info("mom stopped")
 	return nil
 }
 
-func newAgent(options Options) (*agent, error) {
-	dir, dirErr := filepath.Abs(options.Dir)
-	scratch, scratchErr := filepath.Abs(options.Scratch)
-	confFile, confErr := filepath.Abs(options.ConfFile)
+func newAgent(dir string) (*agent, error) {
+	settings, err := conf.ReadMom(dir)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(settings.Scratch); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("jobs' TMPDIRs go in %s, which is not a folder: create it, or set tmpdir in pbsmom.toml", settings.Scratch)
+	}
+	if dir, err = conf.OwnFolder(dir); err != nil {
+		return nil, err
+	}
+	identity, identityErr := trust.LoadIdentity(dir)
 	program, programErr := os.Executable()
 	host, hostErr := os.Hostname()
 	groups, groupsErr := os.Getgroups()
-	if err := errors.Join(dirErr, scratchErr, confErr, programErr, hostErr, groupsErr, pbs.CheckHostName(options.Name)); err != nil {
+	resources, hardwareErr := offered(settings.Hardware)
+	if err := errors.Join(identityErr, programErr, hostErr, groupsErr, hardwareErr); err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(scratch); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("jobs' TMPDIRs go in %s, which is not a folder: create it, or name another with --tmpdir", scratch)
+	a := &agent{dir: dir, program: program, commands: conf.ForCommands(dir, identity.Cluster()), resources: resources}
+	a.node = launch.Node{
+		Name: identity.Holder().Name, Host: host, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()),
+		Commands: filepath.Dir(program), ConfFile: a.commands.Path, Scratch: settings.Scratch,
 	}
-	conf, err := api.ReadConf(confFile)
-	if err != nil {
-		return nil, err
-	}
-	a := &agent{dir: dir, program: program, client: &api.Client{Conf: conf}, resources: options.Resources, node: launch.Node{
-		Name: options.Name, Host: host, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()),
-		Commands: filepath.Dir(program), ConfFile: confFile, Scratch: scratch,
-	}}
 	for _, gid := range groups {
 		a.node.Groups = append(a.node.Groups, uint32(gid))
 	}
-	return a, nil
+	a.servers, err = newServers(dir, identity, settings.Servers)
+	return a, err
 }
 
-func (a *agent) claimFolder() (err error) {
-	if err := os.MkdirAll(a.dir, 0o755); err != nil {
-		return err
-	}
+func claimFolder(dir string) (*supervisor.Lock, error) {
 	for began := time.Now(); ; time.Sleep(longestPause / 10) {
-		if a.lock, err = supervisor.TakeLock(filepath.Join(a.dir, "mom.lock")); !errors.Is(err, supervisor.ErrLocked) {
-			break
+		if lock, err := supervisor.TakeLock(filepath.Join(dir, "mom.lock")); !errors.Is(err, supervisor.ErrLocked) {
+			return lock, err
 		}
 		if time.Since(began) > lockPatience {
-			return fmt.Errorf("another pbsmom is using %s: stop it, or give this one another --dir", a.dir)
+			return nil, fmt.Errorf("another pbsmom is using %s: stop it, or give this one another --dir", dir)
 		}
 	}
-	if err != nil || a.node.UID != 0 {
-		return err
-	}
-	// Users must be able to reach their scripts.
-	info, err := os.Stat(a.dir)
-	if err != nil {
-		return err
-	}
-	return os.Chmod(a.dir, info.Mode()|0o011)
 }
 
 func pause(ctx context.Context, d time.Duration) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/mom/launch"
@@ -14,12 +13,10 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/trust"
 )
 
-type serverStream = api.Stream[api.FromNode, api.ToNode]
-
 // uplink carries the supervisor's reports to the server.
 type uplink struct {
 	mu     sync.Mutex
-	server *serverStream
+	server *session
 	// held are the results that wait for the server to come up.
 	held []pbs.Result
 }
@@ -34,7 +31,7 @@ func (u *uplink) send(message api.FromNode) {
 	}
 }
 
-func (u *uplink) open(server *serverStream, hello api.Hello) {
+func (u *uplink) open(server *session, hello api.Hello) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	server.Send(api.FromNode{Hello: &hello})
@@ -56,20 +53,22 @@ func (a *agent) serve(ctx context.Context, at *attachment) error {
 			up.send(report.FromNode)
 		}
 	}()
-	server := a.connect(ctx)
-	if server == nil {
+	var server *session
+	select {
+	case server = <-a.servers.arrived:
+	case <-ctx.Done():
 		return nil
 	}
-	defer server.Close()
-	defer context.AfterFunc(ctx, server.Close)()
+	defer server.end()
+	defer context.AfterFunc(ctx, server.end)()
 	hello := at.hello
-	hello.Node, hello.Host, hello.Resources = a.node.Name, a.node.Host, a.resources
+	hello.Host, hello.Resources = a.node.Host, a.resources
 	up.open(server, hello)
 	slog.Info("connected to the server", "runs", len(hello.Runs))
 
-	orders := newDispatcher(a.prepare, at.stream.Send)
+	orders := newDispatcher(a.prepare, func(order supervisor.Order) { at.stream.Send(order) })
 	for {
-		message, err := server.Receive()
+		message, err := a.servers.receive(server)
 		if err != nil {
 			if ctx.Err() == nil {
 				slog.Warn("lost the server", "error", err)
@@ -85,21 +84,19 @@ func (a *agent) serve(ctx context.Context, at *attachment) error {
 	}
 }
 
-// connect returns nil if ctx ends first.
-func (a *agent) connect(ctx context.Context) *serverStream {
-	var logged string
-	for wait := time.Millisecond; ctx.Err() == nil; wait = min(2*wait, longestPause) {
-		server, err := api.OpenSession[api.FromNode, api.ToNode](ctx, a.client, api.PathNode)
-		if err == nil {
-			return server
+// attendOnly holds the sessions of a login node, which gets no orders for jobs.
+func (a *agent) attendOnly(ctx context.Context) {
+	for {
+		select {
+		case server := <-a.servers.arrived:
+			for err := error(nil); err == nil; {
+				_, err = a.servers.receive(server)
+			}
+			server.end()
+		case <-ctx.Done():
+			return
 		}
-		if wait == longestPause && err.Error() != logged {
-			logged = err.Error()
-			slog.Warn("waiting for the server", "error", err)
-		}
-		pause(ctx, wait)
 	}
-	return nil
 }
 
 // prepare waits for the user to be looked up.

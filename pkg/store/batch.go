@@ -17,11 +17,15 @@ import (
 // record of each job, so a short job is written once.
 type batch struct {
 	config   *pbs.Config
+	roster   *pbs.Roster
+	members  map[string]*pbs.Member
 	nodes    map[string]*pbs.Node
 	jobs     map[pbs.JobID]*pbs.Job
 	contents map[pbs.Digest]newContent
 	receipts []*state.Receipt
 	events   []pbs.Event
+	// cluster is the name that the events' job ids end in.
+	cluster string
 }
 
 type newContent struct {
@@ -30,12 +34,18 @@ type newContent struct {
 }
 
 func newBatch() *batch {
-	return &batch{nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
+	return &batch{members: map[string]*pbs.Member{}, nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
 }
 
 func (b *batch) add(changes *state.Changes) {
 	if changes.Config != nil {
 		b.config = changes.Config
+	}
+	if changes.Roster != nil {
+		b.roster = changes.Roster
+	}
+	for _, change := range changes.Members {
+		b.members[change.Name] = change.Member
 	}
 	for _, change := range changes.Nodes {
 		b.nodes[change.Name] = change.Node
@@ -71,7 +81,18 @@ func (w *writer) delete(bucket, key []byte)     { w.check(w.Bucket(bucket).Delet
 
 func putRecord[Record any](w *writer, bucket, key []byte, record *Record) {
 	value, err := cbor.Marshal(record)
-	w.check(errors.Join(err, w.Bucket(bucket).Put(key, value)))
+	w.check(errors.Join(err, w.Bucket(bucket).Put(key, seal(value))))
+}
+
+// putNamed deletes the names whose record is nil.
+func putNamed[Record any](w *writer, bucket []byte, records map[string]*Record) {
+	for name, record := range records {
+		if record == nil {
+			w.delete(bucket, []byte(name))
+		} else {
+			putRecord(w, bucket, []byte(name), record)
+		}
+	}
 }
 
 func (b *batch) write(w *writer) {
@@ -82,13 +103,11 @@ func (b *batch) write(w *writer) {
 	if b.config != nil {
 		putRecord(w, metaBucket, configKey, b.config)
 	}
-	for name, node := range b.nodes {
-		if node == nil {
-			w.delete(nodesBucket, []byte(name))
-		} else {
-			putRecord(w, nodesBucket, []byte(name), node)
-		}
+	if b.roster != nil {
+		putRecord(w, metaBucket, rosterKey, b.roster)
 	}
+	putNamed(w, membersBucket, b.members)
+	putNamed(w, nodesBucket, b.nodes)
 	// bbolt splits pages only at commit, so unsorted keys cost quadratic time.
 	for _, digest := range slices.Sorted(maps.Keys(b.contents)) {
 		w.addUsers(digest, b.contents[digest].users, b.contents[digest].bytes)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"sync/atomic"
 	"time"
@@ -37,14 +36,19 @@ func (s *Store) keepFlushing(ctx context.Context) {
 			return
 		}
 		size, err := s.flush()
-		if err != nil {
+		if isFull(err) {
+			// The changes are safe in the log, and wait in memory for room.
+			s.wakeFlusher()
+			continue
+		} else if err != nil {
 			s.options.Fatal(err)
 		}
-		if s.sinceSnapshot.outweighs(size) && snapshotting.CompareAndSwap(false, true) {
+		s.keepReserve()
+		if s.sinceSnapshot.outweighs(size) && s.HasRoom(size) && snapshotting.CompareAndSwap(false, true) {
 			s.sinceSnapshot.reset()
 			s.flusher.Go(func() {
 				defer snapshotting.Store(false)
-				if err := s.raft.node.Snapshot().Error(); err != nil {
+				if err := s.node.Snapshot().Error(); err != nil {
 					s.options.Log.Error("the log keeps growing, as a snapshot failed", "error", err)
 				}
 			})
@@ -57,35 +61,54 @@ func (s *Store) keepFlushing(ctx context.Context) {
 func (s *Store) flush() (size int64, err error) {
 	s.flushMu.Lock()
 	defer s.flushMu.Unlock()
+	return s.flushAll()
+}
+
+// flushAll needs flushMu. It first repeats a flush that has failed.
+func (s *Store) flushAll() (size int64, err error) {
+	if s.next != nil {
+		if _, err := s.writeOut(); err != nil {
+			return 0, err
+		}
+	}
 	s.mu.Lock()
-	changes, name := s.dirty, s.state.Config().Name
-	next := progress{Applied: s.applied, Counters: s.state.Counters()}
-	s.dirty, s.flushing = newBatch(), changes
-	s.mu.Unlock()
-	if next.Applied == 0 {
+	if s.applied == 0 {
+		s.mu.Unlock()
 		return 0, nil
 	}
+	s.next = &progress{Applied: s.applied, Counters: s.state.Counters(), Jobs: s.state.Records(), Nodes: len(s.state.Hosts())}
+	s.dirty, s.flushing = newBatch(), s.dirty
+	s.flushing.cluster = s.state.Config().Name
+	s.mu.Unlock()
+	return s.writeOut()
+}
 
+func (s *Store) writeOut() (size int64, err error) {
+	changes, next := s.flushing, s.next
 	// Accounting goes first. If the transaction is then lost, the replay gives
 	// the same records, and Append finds them written.
-	next.Accounting, err = accounting.Append(filepath.Join(s.options.Dir, "accounting"), name, changes.events, s.progress.Accounting)
+	err = s.withReserve(func() (err error) {
+		next.Accounting, err = accounting.Append(filepath.Join(s.options.Dir, "accounting"), changes.cluster, changes.events, s.progress.Accounting)
+		return err
+	})
 	if err != nil {
-		return 0, fmt.Errorf("writing the accounting log: %w", err)
+		return 0, err
 	}
-	err = s.file.Update(func(tx *bbolt.Tx) error {
+	write := func(tx *bbolt.Tx) error {
 		w := &writer{Tx: tx}
 		changes.write(w)
-		putRecord(w, metaBucket, progressKey, &next)
+		putRecord(w, metaBucket, progressKey, next)
 		if w.purge(next.Counters) {
 			s.wakeFlusher()
 		}
 		size = tx.Size()
 		return w.err
-	})
-	if err != nil {
-		return 0, fmt.Errorf("writing %s: %w", s.options.statePath(), err)
 	}
-	s.progress = next
+	if err := s.withReserve(func() error { return guarded(func() error { return s.file.Update(write) }) }); err != nil {
+		return 0, s.blame(stateFile, err)
+	}
+	s.progress, s.next = *next, nil
+	s.stored.Store(next.Applied)
 	s.mu.Lock()
 	s.flushing = newBatch()
 	s.mu.Unlock()

@@ -2,7 +2,9 @@ package store
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"math"
 
 	"github.com/fxamacker/cbor/v2"
@@ -13,7 +15,8 @@ import (
 
 // formatVersion covers the state file, snapshots (which are copies of it) and
 // log entries. Records are CBOR maps keyed by their json tags, so adding a
-// field needs no new version; changing the meaning of one does.
+// field needs no new version; changing the meaning of one does. Each record and
+// entry ends in a checksum, since bbolt has none for its pages.
 const formatVersion = 1
 
 // The buckets of the state file.
@@ -23,11 +26,12 @@ var (
 	historyBucket  = []byte("history")  // job key: finished job
 	endedBucket    = []byte("ended")    // end time and job key: nothing. Plain jobs and arrays only
 	nodesBucket    = []byte("nodes")    // name: node
+	membersBucket  = []byte("members")  // name: a node's membership
 	contentsBucket = []byte("contents") // digest: script or environment
 	usersBucket    = []byte("users")    // digest: number of jobs that use it
 	receiptsBucket = []byte("receipts") // serial: receipt
 
-	allBuckets = [][]byte{metaBucket, jobsBucket, historyBucket, endedBucket, nodesBucket, contentsBucket, usersBucket, receiptsBucket}
+	allBuckets = [][]byte{metaBucket, jobsBucket, historyBucket, endedBucket, nodesBucket, membersBucket, contentsBucket, usersBucket, receiptsBucket}
 )
 
 // The keys of metaBucket.
@@ -35,6 +39,7 @@ var (
 	versionKey  = []byte("version")
 	progressKey = []byte("progress")
 	configKey   = []byte("config")
+	rosterKey   = []byte("roster")
 )
 
 const jobKeyBytes = 12
@@ -51,22 +56,56 @@ func numberKey(n uint64) []byte {
 	return binary.BigEndian.AppendUint64(make([]byte, 0, 8+jobKeyBytes), n)
 }
 
-// Paths and arguments need not be UTF-8, and lists are bounded where they enter.
-var decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32}.DecMode()
+var checksums = crc32.MakeTable(crc32.Castagnoli)
 
-func decode[Record any](data []byte) (*Record, error) {
+func seal(data []byte) []byte {
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, checksums))
+}
+
+func unseal(sealed []byte) ([]byte, error) {
+	end := len(sealed) - crc32.Size
+	if end <= 0 || crc32.Checksum(sealed[:end], checksums) != binary.BigEndian.Uint32(sealed[end:]) {
+		return nil, errors.New("a checksum does not match")
+	}
+	return sealed[:end], nil
+}
+
+// Paths and arguments need not be UTF-8, and lists are bounded where they
+// enter. A field that is unknown is an error: passing over it would diverge.
+var decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32, ExtraReturnErrors: cbor.ExtraDecErrorUnknownField}.DecMode()
+
+func unmarshal[Record any](data []byte) (*Record, error) {
 	record := new(Record)
-	return record, decoding.Unmarshal(data, record)
+	if err := decoding.Unmarshal(data, record); err != nil {
+		return nil, tooNew("it cannot be read (%v)", err)
+	}
+	return record, nil
+}
+
+func tooNew(format string, args ...any) error {
+	return unharmed{fmt.Errorf(format+": run the release that wrote it, or a later one", args...)}
+}
+
+func decode[Record any](sealed []byte) (*Record, error) {
+	data, err := unseal(sealed)
+	if err != nil {
+		return nil, err
+	}
+	return unmarshal[Record](data)
 }
 
 func encodeCommand(command *state.Command) ([]byte, error) {
 	data, err := cbor.Marshal(command)
-	return append([]byte{formatVersion}, data...), err
+	return seal(append(append(make([]byte, 0, 1+len(data)+crc32.Size), formatVersion), data...)), err
 }
 
 func decodeCommand(entry []byte) (*state.Command, error) {
-	if len(entry) == 0 || entry[0] != formatVersion {
-		return nil, fmt.Errorf("it is not in format %d: run the release that wrote it, or a later one", formatVersion)
+	data, err := unseal(entry)
+	if err != nil {
+		return nil, err
 	}
-	return decode[state.Command](entry[1:])
+	if data[0] != formatVersion {
+		return nil, tooNew("it has format %d, and this release reads format %d", data[0], formatVersion)
+	}
+	return unmarshal[state.Command](data[1:])
 }

@@ -29,10 +29,13 @@ func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 		}
 		command, err := decodeCommand(entry.Data)
 		if err != nil {
-			s.options.Fatal(fmt.Errorf("reading log entry %d: %w", entry.Index, err))
+			s.options.Fatal(s.blame(logFile, fmt.Errorf("entry %d: %w", entry.Index, err)))
 		}
 		s.mu.Lock()
 		outcome, changes := s.state.Apply(command)
+		if err := s.checkLevel(s.state.Roster()); err != nil {
+			s.options.Fatal(s.blame(logFile, err))
+		}
 		s.applied = entry.Index
 		s.dirty.add(&changes)
 		s.options.Observe(View{State: s.state, store: s}, &changes)
@@ -45,11 +48,7 @@ func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 
 // Snapshot is a copy of the state file, read while later flushes go on.
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
-	s := (*Store)(m)
-	if _, err := s.flush(); err != nil {
-		return nil, err
-	}
-	tx, err := s.file.Begin(false)
+	tx, err := (*Store)(m).flushedView()
 	return snapshot{tx}, err
 }
 
@@ -71,7 +70,19 @@ func (m *machine) Restore(content io.ReadCloser) error {
 	defer s.flushMu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	fresh, err := renameio.NewPendingFile(s.options.statePath(), renameio.WithTempDir(s.options.dataDir()))
+	if err := s.replaceStateFile(content); err != nil {
+		return err
+	}
+	// Closing waits for a snapshot that may be reading the old file.
+	go s.file.Close() //nolint:errcheck // the file has no name any more
+	if err := s.load(); err != nil {
+		s.options.Fatal(err)
+	}
+	return nil
+}
+
+func (s *Store) replaceStateFile(content io.Reader) error {
+	fresh, err := renameio.NewPendingFile(s.statePath(), renameio.WithTempDir(s.dir))
 	if err != nil {
 		return err
 	}
@@ -79,10 +90,7 @@ func (m *machine) Restore(content io.ReadCloser) error {
 	if _, err := io.Copy(fresh, content); err != nil {
 		return err
 	}
-	if err := errors.Join(fresh.CloseAtomicallyReplace(), s.file.Close()); err != nil {
-		return err
-	}
-	return s.load()
+	return errors.Join(fresh.CloseAtomicallyReplace(), syncDir(s.dir))
 }
 
 // syncDir makes the names of new files durable.

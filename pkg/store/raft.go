@@ -1,112 +1,174 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// replication is raft with its log and its snapshots.
-type replication struct {
-	config    *raft.Config
-	log       *raftboltdb.BoltStore
-	snapshots *raft.FileSnapshotStore
-	node      *raft.Raft
-}
-
-// lockPatience lets a server that was just killed release its files.
-const lockPatience = 3 * time.Second
+const (
+	// lockPatience lets a server that was just killed release its files.
+	lockPatience = 3 * time.Second
+	// heartbeat is how long servers wait for each other. An election follows a
+	// leader's death within three of them.
+	heartbeat    = 500 * time.Millisecond
+	callPatience = 10 * time.Second
+	snapshotsDir = "snapshots"
+)
 
 func boltOptions() *bbolt.Options {
 	return &bbolt.Options{Timeout: lockPatience, FreelistType: bbolt.FreelistMapType}
 }
 
-func openReplication(options Options) (*replication, error) {
+// raftLogger is silent about servers that cannot be reached, on which raft has
+// something to say at every attempt. pbsserver status shows them.
+func raftLogger() hclog.Logger {
+	routine := hclog.ExcludeFuncs{
+		hclog.ExcludeByPrefix("failed to make requestVote").Exclude, hclog.ExcludeByPrefix("failed to heartbeat").Exclude,
+		hclog.ExcludeByPrefix("failed to appendEntries").Exclude, hclog.ExcludeByPrefix("failed to pipeline").Exclude,
+		hclog.ExcludeByPrefix("failed to start pipeline").Exclude, hclog.ExcludeByPrefix("failed to decode incoming").Exclude,
+		hclog.ExcludeByPrefix("failed to get log").Exclude, hclog.ExcludeByPrefix("failed to accept").Exclude,
+	}
+	return hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Error, Output: os.Stderr, Exclude: routine.Exclude})
+}
+
+func (s *Store) openSnapshots() (err error) {
+	s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(s.dir, 1, raftLogger())
+	return err
+}
+
+func (s *Store) startRaft() error {
 	config := raft.DefaultConfig()
-	config.LocalID = raft.ServerID(options.ID)
-	config.Logger = hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Error, Output: os.Stderr})
-	// A lone voter waits out one heartbeat before it leads, and hears from nobody.
-	config.HeartbeatTimeout, config.LeaderLeaseTimeout = 50*time.Millisecond, 50*time.Millisecond
+	config.LocalID, config.Logger = raftID(s.options.Self), raftLogger()
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = heartbeat+1, heartbeat+1, heartbeat
 	// Commands that arrive during one fsync share the next.
 	config.BatchApplyCh, config.MaxAppendEntries = true, 512
 	// The state file is its own starting point, and the flusher knows better
 	// than a fixed count when copying it is worth while.
-	config.NoSnapshotRestoreOnStart, config.SnapshotThreshold, config.TrailingLogs = true, 1<<62, 1024
-
-	path := filepath.Join(options.dataDir(), "log.db")
-	logOptions := boltOptions()
-	logOptions.NoFreelistSync = true
-	log, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: logOptions, MsgpackUseNewTimeFormat: true})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("another pbsserver is using %s: stop it, or choose another folder", options.Dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", path, err)
-	}
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(options.dataDir(), 1, config.Logger)
-	if err != nil {
-		return nil, errors.Join(err, log.Close())
-	}
-	return &replication{config: config, log: log, snapshots: snapshots}, nil
-}
-
-func (r *replication) start(s *Store) error {
-	if err := r.catchUp(s); err != nil {
-		return err
-	}
-	address, transport := raft.NewInmemTransport(raft.ServerAddress(r.config.LocalID))
-	// A first start that was killed may have written a term but no entry.
-	if last, err := r.log.LastIndex(); err != nil {
-		return err
-	} else if last == 0 {
-		members := raft.Configuration{Servers: []raft.Server{{ID: r.config.LocalID, Address: address}}}
-		if err := errors.Join(r.log.SetUint64([]byte("CurrentTerm"), 0), raft.BootstrapCluster(r.config, r.log, r.log, r.snapshots, transport, members)); err != nil {
-			return err
-		}
-	}
+	config.NoSnapshotRestoreOnStart, config.SnapshotThreshold, config.TrailingLogs = true, 1<<62, 4096
 	// The cache spares the state machine reading back what was just written.
-	cached, err := raft.NewLogCache(r.config.MaxAppendEntries, r.log)
+	cached, err := raft.NewLogCache(config.MaxAppendEntries, s.log)
 	if err != nil {
 		return err
 	}
-	r.node, err = raft.NewRaft(r.config, (*machine)(s), cached, r.log, r.snapshots, transport)
-	return err
+	s.network = newNetwork(s)
+	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: s.network, Logger: config.Logger, MaxPool: 3, Timeout: callPatience, MsgpackUseNewTimeFormat: true,
+	})
+	// This reads every entry since the snapshot, and panics at a bad one.
+	err = guarded(func() (err error) {
+		s.node, err = raft.NewRaft(config, (*machine)(s), cached, s.log, s.snapshots, insistent{transport, s})
+		return err
+	})
+	if err != nil {
+		return errors.Join(s.blame(logFile, err), transport.Close())
+	}
+	close(s.started)
+	s.node.RegisterObserver(raft.NewObserver(s.news, false, func(o *raft.Observation) bool {
+		_, leader := o.Data.(raft.LeaderObservation)
+		_, state := o.Data.(raft.RaftState)
+		return leader || state
+	}))
+	if s.voters() != 1 {
+		return nil
+	}
+	// Shortening the timeout, by however little, ends the wait for a leader that
+	// a lone voter would otherwise sit out.
+	timing := s.node.ReloadableConfig()
+	timing.HeartbeatTimeout = heartbeat
+	return s.node.ReloadConfig(timing)
 }
 
 // catchUp makes sure that the log continues where the state file ends. Raft
 // does not check, and a gap either way would lose jobs silently.
-func (r *replication) catchUp(s *Store) error {
-	last, err := r.log.LastIndex()
+func (s *Store) catchUp() error {
+	covered, err := s.restoreIfBehind()
 	if err != nil {
 		return err
 	}
-	snapshots, err := r.snapshots.List()
-	if err != nil {
-		return err
-	}
-	if len(snapshots) > 0 && s.applied < snapshots[0].Index {
-		var content io.ReadCloser
-		if _, content, err = r.snapshots.Open(snapshots[0].ID); err != nil {
-			return err
-		}
-		defer content.Close()
-		if err := (*machine)(s).Restore(content); err != nil {
-			return err
-		}
-	}
-	if s.applied > last {
-		return fmt.Errorf("the log in %s ends at entry %d, but the state has reached %d: restore the whole folder from one copy", s.options.dataDir(), last, s.applied)
-	}
-	if first, err := r.log.FirstIndex(); err != nil || first > 1 && len(snapshots) == 0 {
-		return errors.Join(err, fmt.Errorf("the log in %s starts at entry %d, and the snapshot of those before is missing: restore the whole folder from one copy", s.options.dataDir(), first))
+	first, firstErr := s.log.FirstIndex()
+	last, lastErr := s.log.LastIndex()
+	switch err := errors.Join(firstErr, lastErr); {
+	case err != nil:
+		return s.blame(logFile, err)
+	case covered == 0 && s.applied+last > 0:
+		// Every epoch begins with a snapshot.
+		return s.blame(snapshotsDir, errors.New("it has no snapshot"))
+	case first > covered+1:
+		return s.blame(logFile, fmt.Errorf("it starts at entry %d, but the snapshot ends at %d", first, covered))
+	case s.applied > max(last, covered):
+		return s.blame(logFile, fmt.Errorf("it ends at entry %d, but the state has reached %d", last, s.applied))
 	}
 	return nil
+}
+
+// restoreIfBehind returns the last entry that the snapshot covers, or 0.
+func (s *Store) restoreIfBehind() (uint64, error) {
+	snapshots, err := s.snapshots.List()
+	if err != nil || len(snapshots) == 0 {
+		return 0, s.blame(snapshotsDir, err)
+	}
+	if s.applied >= snapshots[0].Index {
+		return snapshots[0].Index, nil
+	}
+	_, content, err := s.snapshots.Open(snapshots[0].ID)
+	if err != nil {
+		return 0, s.blame(snapshotsDir, err)
+	}
+	defer content.Close()
+	return snapshots[0].Index, (*machine)(s).Restore(content)
+}
+
+// Standing is a server's place in raft at one moment.
+type Standing struct {
+	Leads, Campaigns, Votes bool
+	Term                    uint64
+	// Leader is the address of the leader, if one is known.
+	Leader string
+}
+
+// Standing is this server's present place.
+func (s *Store) Standing() Standing {
+	// In this order, a server that leads does so in that term or a later one.
+	term := s.node.CurrentTerm()
+	leader, _ := s.node.LeaderWithID()
+	state := s.node.State()
+	return Standing{Leads: state == raft.Leader, Campaigns: state == raft.Candidate, Votes: s.Votes(s.options.Self), Term: term, Leader: string(leader)}
+}
+
+// AwaitNews returns when the Standing may have changed. Only one goroutine may call it.
+func (s *Store) AwaitNews(ctx context.Context) {
+	select {
+	case <-s.news:
+	case <-ctx.Done():
+	}
+}
+
+// CatchUp waits until a new leader has applied all of its log.
+func (s *Store) CatchUp(ctx context.Context) error { return await(ctx, s.node.Barrier(0)) }
+
+// Confirm makes sure that this server has led without a break since that term
+// began, so that what it reads now is not stale.
+func (s *Store) Confirm(ctx context.Context, term uint64) error {
+	if s.voters() > 1 {
+		if err := await(ctx, s.node.VerifyLeader()); err != nil {
+			return err
+		}
+	}
+	if s.node.CurrentTerm() != term {
+		return raft.ErrNotLeader
+	}
+	return nil
+}
+
+// Unwritten reports whether an error of Apply means that the command is
+// certainly not in the log.
+func Unwritten(err error) bool {
+	return errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress)
 }

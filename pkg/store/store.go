@@ -10,9 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -24,9 +25,14 @@ import (
 
 // Options configure a Store.
 type Options struct {
-	// Dir holds the server's files; ID is its name in raft.
-	Dir, ID string
-	Log     *slog.Logger
+	// Dir holds the server's files.
+	Dir  string
+	Self pbs.Member
+	// Level is the highest level of the state machine that this server may apply.
+	Level int
+	Log   *slog.Logger
+	// Dial reaches the raft of another server of that epoch.
+	Dial func(ctx context.Context, address string, epoch uint64) (net.Conn, error)
 	// Observe sees each command's changes, replayed ones too, before any reader
 	// does. It must not block, and may call only the View's methods.
 	Observe func(View, *state.Changes)
@@ -38,7 +44,16 @@ type Options struct {
 // Store is one server's replica of a cluster.
 type Store struct {
 	options Options
-	raft    *replication
+	// dir is the folder of the log, the state file and the snapshots.
+	dir       string
+	epoch     uint64
+	log       *raftLog
+	snapshots *raft.FileSnapshotStore
+	network   *network
+	// started is closed once node is set.
+	started chan struct{}
+	node    *raft.Raft
+	news    chan raft.Observation
 
 	// mu guards the fields down to flushing.
 	mu      sync.RWMutex
@@ -51,8 +66,12 @@ type Store struct {
 	// file is replaced only under both mu and flushMu, and used under either.
 	file *bbolt.DB
 
-	flushMu  sync.Mutex
+	flushMu sync.Mutex
+	// progress is what the file holds, and next what it will with flushing, if a
+	// flush is under way or has failed.
 	progress progress
+	next     *progress
+	stored   atomic.Uint64
 	// sinceSnapshot is the log that a restart would have to read.
 	sinceSnapshot logSize
 
@@ -61,26 +80,19 @@ type Store struct {
 	flusher sync.WaitGroup
 }
 
-// Open loads a server's state, or starts a new cluster of one in an empty folder.
-func Open(options Options) (_ *Store, err error) {
-	// The log, the state and the snapshots all hold users' environments.
-	if err := os.MkdirAll(options.dataDir(), 0o700); err != nil {
-		return nil, err
-	}
-	s := &Store{options: options, wake: make(chan struct{}, 1)}
-	if s.raft, err = openReplication(options); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.closeFiles())
+const dataDir = "data"
+
+func newStore(options Options, dir string) *Store {
+	return &Store{options: options, dir: dir, wake: make(chan struct{}, 1), started: make(chan struct{}), news: make(chan raft.Observation, 1)}
+}
+
+// Open loads a server's state, and joins the other servers in raft.
+func Open(options Options) (*Store, error) {
+	s := newStore(options, filepath.Join(options.Dir, dataDir))
+	for _, step := range []func() error{s.openLog, s.openSnapshots, s.load, s.catchUp, s.startRaft} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, s.closeFiles())
 		}
-	}()
-	if err := s.load(); err != nil {
-		return nil, err
-	}
-	if err := s.raft.start(s); err != nil {
-		return nil, err
 	}
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
@@ -88,47 +100,51 @@ func Open(options Options) (_ *Store, err error) {
 	return s, nil
 }
 
-func (o *Options) dataDir() string   { return filepath.Join(o.Dir, "data") }
-func (o *Options) statePath() string { return filepath.Join(o.dataDir(), "state.db") }
+func (s *Store) statePath() string { return filepath.Join(s.dir, stateFile) }
+
+// Epoch changes only with a restore or a recovery.
+func (s *Store) Epoch() uint64 { return s.epoch }
+
+// Progress is the last entry in memory, and the last in the state file.
+func (s *Store) Progress() (applied, stored uint64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.applied, s.stored.Load()
+}
 
 // Close stops raft and writes out the state. Calls of Apply must have returned.
 func (s *Store) Close() error {
 	s.stop()
 	s.flusher.Wait()
-	err := s.raft.node.Shutdown().Error()
+	stopped := s.node.Shutdown()
+	s.network.close()
+	err := stopped.Error()
 	_, flushErr := s.flush()
 	return errors.Join(err, flushErr, s.closeFiles())
 }
 
-func (s *Store) closeFiles() error {
-	err := s.raft.log.Close()
+func (s *Store) closeFiles() (err error) {
+	if s.log != nil {
+		err = s.log.close()
+	}
 	if s.file != nil {
 		err = errors.Join(err, s.file.Close())
 	}
 	return err
 }
 
-// Lead waits until this server leads and has applied all of its log.
-func (s *Store) Lead(ctx context.Context) error {
-	for leads := false; !leads; {
-		select {
-		case leads = <-s.raft.node.LeaderCh():
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return await(ctx, s.raft.node.Barrier(0))
-}
-
 // Apply stamps a command with the time, commits it and returns its outcome.
 // After an error the command may or may not have taken effect.
 func (s *Store) Apply(ctx context.Context, command *state.Command) (state.Outcome, error) {
+	if ctx.Err() != nil {
+		return state.Outcome{}, raft.ErrNotLeader
+	}
 	command.Time = pbs.TimeOf(time.Now())
 	entry, err := encodeCommand(command)
 	if err != nil {
 		return state.Outcome{}, err
 	}
-	future := s.raft.node.Apply(entry, 0)
+	future := s.node.Apply(entry, 0)
 	if err := await(ctx, future); err != nil {
 		return state.Outcome{}, fmt.Errorf("writing to the log: %w", err)
 	}

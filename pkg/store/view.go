@@ -2,7 +2,7 @@ package store
 
 import (
 	"bytes"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 
@@ -20,8 +20,8 @@ type View struct {
 }
 
 func (s *Store) readFile(read func(*bbolt.Tx) error) {
-	if err := s.file.View(read); err != nil {
-		s.options.Fatal(fmt.Errorf("reading %s: %w", s.options.statePath(), err))
+	if err := guarded(func() error { return s.file.View(read) }); err != nil {
+		s.options.Fatal(s.blame(stateFile, err))
 	}
 }
 
@@ -57,6 +57,10 @@ func (v View) Content(digest pbs.Digest) (content []byte) {
 	}
 	v.store.readFile(func(tx *bbolt.Tx) error {
 		content = bytes.Clone(tx.Bucket(contentsBucket).Get([]byte(digest)))
+		// A finished job's may have been purged since it was looked up.
+		if content != nil && pbs.DigestOf(content) != digest {
+			return errors.New("a script or environment does not match its digest")
+		}
 		return nil
 	})
 	return content

@@ -1,4 +1,5 @@
-// Package trust finds out who is calling, and who a user name stands for.
+// Package trust finds out who is calling: a user by the kernel, a host by its
+// certificate. It also makes those certificates, and the tokens that get one.
 package trust
 
 import (

@@ -1,0 +1,60 @@
+// Package link connects the hosts of a cluster. It takes a host's commands on
+// its Unix socket, vouches for them to the leader over mutual TLS, and lets a
+// new host join.
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/peerbatch/peerbatch/pkg/api"
+)
+
+const dialPatience = 5 * time.Second
+
+// The kernel gives up on a host that has not answered for api.SilenceLimit,
+// whether the connection is idle or has data to send.
+func keepAlive() net.KeepAliveConfig {
+	return net.KeepAliveConfig{Enable: true, Idle: api.SilenceLimit / 2, Interval: api.SilenceLimit / 6, Count: 3}
+}
+
+func boundRetries(_, _ string, raw syscall.RawConn) error {
+	var setErr error
+	err := raw.Control(func(fd uintptr) {
+		setErr = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(api.SilenceLimit.Milliseconds()))
+	})
+	return errors.Join(err, setErr)
+}
+
+// Dial connects to a server.
+func Dial(ctx context.Context, address string, config *tls.Config) (net.Conn, error) {
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialPatience, KeepAliveConfig: keepAlive(), Control: boundRetries}, Config: config}
+	return dialer.DialContext(ctx, "tcp", address)
+}
+
+// Client calls one server.
+func Client(address string, config *tls.Config) *api.Client {
+	return &api.Client{Conf: api.Conf{Server: address}, Dial: func(ctx context.Context) (net.Conn, error) { return Dial(ctx, address, config) }}
+}
+
+// Listen takes the connections of other hosts.
+func Listen(ctx context.Context, address string, config *tls.Config) (net.Listener, error) {
+	options := net.ListenConfig{KeepAliveConfig: keepAlive(), Control: boundRetries}
+	// Multipath TCP, which is the default, has no TCP_USER_TIMEOUT.
+	options.SetMultipathTCP(false)
+	listener, err := options.Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	host := func(conn net.Conn) (string, error) {
+		host, _, err := net.SplitHostPort(conn.RemoteAddr().String())
+		return host, err
+	}
+	return tls.NewListener(&fairListener[string]{Listener: listener, most: MostConnectionsPerHost, partyOf: host}, config), nil
+}
