@@ -180,7 +180,7 @@ func (r *rig) deliver(delivery api.Delivery) (problem string) {
 func (r *rig) order(control api.Control, commands string) api.ToNode {
 	spec := &pbs.Spec{
 		Name: "job", Owner: strconv.Itoa(os.Getuid()), WorkDir: pbs.Text(r.work), InitDir: pbs.Text(r.work),
-		Program: []pbs.Text{"/bin/sh", "-c", pbs.Text(commands)}, Request: new(pbs.Request),
+		Program: []pbs.Text{"/bin/sh", "-c", pbs.Text(commands)}, Request: new(pbs.Request), Root: os.Getuid() == 0,
 	}
 	job := &pbs.Job{ID: pbs.JobID{Seq: uint64(control.Run)}, Spec: spec, Run: &pbs.Run{ID: control.Run}}
 	return api.ToNode{Start: &api.Start{Server: "head", Job: job, Control: control}}

@@ -10,6 +10,9 @@ type Spec struct {
 	Owner      string `json:"owner"`
 	OwnerGroup string `json:"owner_group"`
 	Host       string `json:"host"`
+	// Root is true if the owner had user id 0, which acl_roots then admitted.
+	// No node runs any other job as user id 0.
+	Root bool `json:"root,omitzero"`
 	// RunAs and RunAsGroup are -u and -W group_list.
 	RunAs      string `json:"run_as,omitzero"`
 	RunAsGroup string `json:"run_as_group,omitzero"`

@@ -24,7 +24,7 @@ type Submit struct {
 // PBS, and has the reason in its Comment.
 func (s *State) Draft(caller pbs.Caller, submit *Submit, now pbs.Time) (*pbs.Job, error) {
 	spec := edit(submit.Spec)
-	spec.Owner, spec.OwnerGroup, spec.Host = caller.User, caller.Groups[0], caller.Host
+	spec.Owner, spec.OwnerGroup, spec.Host, spec.Root = caller.User, caller.Groups[0], caller.Host, caller.Root
 	if err := s.checkIdentity(caller, spec); err != nil {
 		return nil, err
 	}

@@ -124,6 +124,9 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 }
 
 func (n *Node) user(spec *pbs.Spec, account *trust.Account) (User, *Failure) {
+	if account.UID == 0 && !spec.Root {
+		return User{}, Failf(pbs.ExitBadUser, "user %s has uid 0 on node %s, but the job was not submitted by root: give the account another uid there", spec.User(), n.Name)
+	}
 	user := User{UID: account.UID, GID: account.Groups[0].GID, Umask: defaultUmask}
 	if spec.Umask != nil {
 		user.Umask = *spec.Umask

@@ -51,6 +51,17 @@ func TestWhoAJobRunsAs(t *testing.T) {
 	}
 }
 
+func TestOnlyRootsJobsRunAsUIDZero(t *testing.T) {
+	account := alice()
+	account.UID = 0
+	if plan, failure := new(Node).Plan(order(pbs.Spec{}), account); plan != nil || failure.Status != pbs.ExitBadUser || !strings.Contains(failure.Reason, "alice has uid 0") {
+		t.Errorf("an ordinary user's job: got %+v and %+v", plan, failure)
+	}
+	if plan, failure := new(Node).Plan(order(pbs.Spec{Root: true}), account); failure != nil || plan.User.UID != 0 {
+		t.Errorf("root's job: got %+v and %+v", plan, failure)
+	}
+}
+
 func TestNologinIsReplacedOnlyWithoutRoot(t *testing.T) {
 	for uid, want := range map[uint32]pbs.Text{0: "/sbin/nologin", 1000: "/bin/sh"} {
 		if plan, _ := (&Node{UID: uid}).Plan(order(pbs.Spec{}), alice()); plan.Shell != want {
