@@ -9,7 +9,7 @@ RACE := $(if $(shell command -v "$$(go env CC)"),-race)
 LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg \
 	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob
 
-.PHONY: build run test test-clients lint bench clean
+.PHONY: build run test test-clients fuzz lint bench clean
 
 build:
 	mkdir -p $(BIN)
@@ -29,6 +29,15 @@ test-clients: export override PEERBATCH_CLIENTS := $(abspath $(or $(PEERBATCH_CL
 test-clients:
 	sh scripts/install-clients.sh "$$PEERBATCH_CLIENTS"
 	go test -tags clients -count=1 -v -run '^TestRealClient' ./pkg/e2e
+
+# Every fuzz target in turn, since go runs one at a time. The bound is a number of
+# inputs: with a duration, go may report its own deadline as a failure.
+FUZZTIME ?= 50000x
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[[:alnum:]_]*' pkg | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x -parallel 1 "./$${file%/*}" || exit; \
+	done
 
 lint:
 	go vet ./...

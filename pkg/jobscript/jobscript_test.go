@@ -93,7 +93,7 @@ func TestLayoutDoesNotChangeMeaning(t *testing.T) {
 			case 0:
 				value = strings.ReplaceAll(pick(`"?"`, "'?'", "“?”"), "?", value)
 			case 1:
-				if strings.Contains("lWv", letter) {
+				if strings.Contains(listLetters, letter) {
 					value = strings.NewReplacer("=", pick(" = ", " ="), ",", pick(", ", " , "), ":", pick(":", " : ")).Replace(value)
 				}
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/cli/qmgr/script"
+	"github.com/peerbatch/peerbatch/pkg/jobscript"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
@@ -104,6 +105,7 @@ func (s *session) run(reader *script.Reader) error {
 		if item.Statement.Verb == script.Quit {
 			break
 		}
+		s.noteInvisible(item.Statement.Settings)
 		err := item.Err
 		if err == nil && !s.checkOnly {
 			err = s.execute(item.Statement)
@@ -132,6 +134,16 @@ func (s *session) run(reader *script.Reader) error {
 		return cli.Exit(s.status)
 	}
 	return nil
+}
+
+// noteInvisible points out what pasting left between quotes, where it is kept:
+// with it, an entry of an access list matches nobody.
+func (s *session) noteInvisible(settings []pbs.Setting) {
+	for _, setting := range settings {
+		if strings.ContainsFunc(string(setting.Value), jobscript.IsInvisible) {
+			s.warnf("qmgr: warning: %s = %q keeps an invisible character; if it was pasted, type it again%s", setting.FullName(), pbs.Excerpt(string(setting.Value)), s.where())
+		}
+	}
 }
 
 func (s *session) stopped() bool { return s.abort && s.status != 0 }

@@ -81,7 +81,7 @@ func (e edit) parseCondition(kind pbs.DependKind, onArray bool, operand string) 
 		return condition, fmt.Errorf("%q is no job id; write one as qsub printed it, or its number", pbs.Excerpt(operand))
 	}
 	if !e.isThisCluster(ref.Server) {
-		return condition, pbs.ErrBadDependency.Because("%s is not a job of %s, and dependencies cannot reach another cluster", pbs.Excerpt(operand), e.Server)
+		return condition, pbs.ErrBadDependency.Because("%q is not a job of %s, and dependencies cannot reach another cluster", pbs.Excerpt(operand), e.Server)
 	}
 	ref.Array = ref.Array || onArray
 	var single bool

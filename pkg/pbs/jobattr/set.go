@@ -105,7 +105,7 @@ func setIdentity(e edit, field *string, value string) error {
 			particular = append(particular, name)
 		}
 	}
-	chosen := append(particular, slices.Compact(general)...)
+	chosen := slices.Concat(particular, slices.Compact(general))
 	switch {
 	case len(chosen) > len(particular)+1:
 		return errors.New("give one name, or one for each host")
