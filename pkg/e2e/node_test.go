@@ -11,6 +11,9 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
@@ -406,6 +409,48 @@ func TestNodeRunsNothingTwiceWhileSupervisorsDie(t *testing.T) {
 			t.Errorf("task %d ran %d times: %s", index, runs[index], job)
 		}
 	}
+}
+
+func TestNodeKeepsEveryStatusWhileItsSupervisorIsUpgraded(t *testing.T) {
+	const tasks = 200
+	c := startCluster(t, "--ncpus", "8")
+	release := filepath.Join(c.work, "pbsmom")
+	c.run("/bin/cp", fmt.Sprintf("/proc/%d/exe", c.pid("mom1")), release)
+	watcher := nodeSupervisor(c)
+	id := c.sh("echo $PBS_ARRAY_INDEX >> ran; sleep 0.0$((PBS_ARRAY_INDEX % 10)); exit $PBS_ARRAY_INDEX",
+		"-J", fmt.Sprintf("1-%d", tasks), "-o", os.DevNull, "-e", os.DevNull)
+	upgrades := 0
+	c.eventually("every task has started", func() bool {
+		// The mom, whose connection ends, then has it change back.
+		if supervisor.Upgrade(t.Context(), filepath.Join(c.dir, "mom1"), release) == nil {
+			upgrades++
+		}
+		return len(nodePIDs(c, "ran", 1)) >= tasks
+	})
+	c.await(id, "F")
+	if upgrades < 2 || nodeSupervisor(c) != watcher {
+		t.Errorf("after %d upgrades the supervisor is %d, and was %d", upgrades, nodeSupervisor(c), watcher)
+	}
+	equal(t, "starts", len(nodePIDs(c, "ran", tasks)), tasks)
+	listing := c.run("qstat", "-xftw", id)
+	for index := 1; index <= tasks; index++ {
+		_, job, _ := strings.Cut(listing, fmt.Sprintf("Job Id: %s[%d].", number(id), index))
+		job, _, _ = strings.Cut(job, "Job Id:")
+		contains(t, "the task", job, fmt.Sprintf("Exit_status = %d\n", index))
+	}
+}
+
+func TestNodeIsNotBlamedForAUsersProcesses(t *testing.T) {
+	c := startCluster(t, "--ncpus", "4").as("daemon")
+	for range 2 {
+		c.sh("echo $$ >> pids; exec sleep 300")
+	}
+	nodePIDs(c, "pids", 2)
+	// Jobs inherit the limit, which does not bind root.
+	must(t, unix.Prlimit(nodeSupervisor(c), unix.RLIMIT_NPROC, &unix.Rlimit{Cur: 1, Max: 1}, nil))
+	job := c.finish(c.sh("true"), -1)
+	contains(t, "comment", job["comment"], "ulimit -u")
+	equal(t, "run_count", job["run_count"], "1")
 }
 
 func TestNodeServesAnotherUser(t *testing.T) {

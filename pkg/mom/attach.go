@@ -14,6 +14,9 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
 )
 
+// upgradeInterval is the time between requests to a supervisor of another protocol.
+const upgradeInterval = time.Second
+
 // attachment is a connection to the supervisor, and its account of the runs.
 type attachment struct {
 	stream *api.Stream[supervisor.Order, supervisor.Report]
@@ -40,14 +43,18 @@ func (a *agent) attach(ctx context.Context) (*attachment, error) {
 		if exited != nil {
 			dialing = context.WithoutCancel(ctx)
 		}
-		at, err := a.dial(dialing)
-		if at != nil || err != nil {
-			return at, err
+		if at, otherProtocol := a.dial(dialing); at != nil {
+			return at, nil
+		} else if otherProtocol != 0 {
+			slog.Warn("waiting for the supervisor to be upgraded, or for its jobs to end", "its_protocol", otherProtocol, "our_protocol", supervisor.Protocol)
+			exited = nil
+			pause(ctx, upgradeInterval)
 		}
 		if exited == nil {
 			if ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
+			var err error
 			if exited, err = a.startSupervisor(); err != nil {
 				return nil, fmt.Errorf("cannot start the supervisor: %w", err)
 			}
@@ -64,24 +71,29 @@ func (a *agent) attach(ctx context.Context) (*attachment, error) {
 	}
 }
 
-// dial returns neither an attachment nor an error if no supervisor answers.
-func (a *agent) dial(ctx context.Context) (*attachment, error) {
+// dial first asks the supervisor to become this program. It returns an
+// attachment, or the other protocol that the supervisor speaks, or neither.
+func (a *agent) dial(ctx context.Context) (at *attachment, otherProtocol int) {
+	if err := supervisor.Upgrade(ctx, a.dir, supervisor.OwnProgram); err != nil && ctx.Err() == nil {
+		slog.Warn("the supervisor stays on its earlier program for now", "error", err)
+	}
 	conn, err := api.Dial(ctx, supervisor.Socket(a.dir))
 	if err != nil {
-		return nil, nil
+		return nil, 0
 	}
 	stream := api.NewStream[supervisor.Order, supervisor.Report](conn, conn)
 	defer context.AfterFunc(ctx, stream.Close)()
+	// The number comes first, so it is read even if the rest cannot be.
 	first, err := stream.Receive()
-	if err != nil {
+	if first.Protocol != supervisor.Protocol {
 		stream.Close()
-		return nil, nil
+		return nil, first.Protocol
 	}
-	if first.Protocol != supervisor.Protocol || first.Hello == nil {
+	if err != nil || first.Hello == nil {
 		stream.Close()
-		return nil, fmt.Errorf("the running supervisor speaks protocol %d, and this pbsmom %d: start it again once the node's jobs have ended", first.Protocol, supervisor.Protocol)
+		return nil, 0
 	}
-	return &attachment{stream: stream, hello: *first.Hello}, nil
+	return &attachment{stream: stream, hello: *first.Hello}, 0
 }
 
 func (a *agent) supervisorLog() string { return filepath.Join(a.dir, "supervisor.log") }
@@ -94,7 +106,7 @@ func (a *agent) startSupervisor() (<-chan error, error) {
 	defer log.Close()
 	// Not a.program, which an upgrade may have replaced by another version.
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{a.program, SuperviseCommand, a.dir},
+		Path: supervisor.OwnProgram, Args: []string{a.program, SuperviseCommand, a.dir},
 		Dir: "/", Stdout: log, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := cmd.Start(); err != nil {

@@ -1,6 +1,7 @@
 package mom
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -35,6 +36,7 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*testing.T
 	work, dir string
+	program   string // the mom's executable, if not this one
 	mom       *exec.Cmd
 	sessions  chan *api.Stream[api.ToNode, api.FromNode]
 	session   *api.Stream[api.ToNode, api.FromNode]
@@ -109,7 +111,7 @@ func alive(pid int) bool {
 }
 
 func (r *rig) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(os.Args[0], append([]string{"--dir", r.dir, "--name", "node1", "--conf", r.path("conf"), "--tmpdir", r.work}, args...)...)
+	cmd := exec.Command(cmp.Or(r.program, os.Args[0]), append([]string{"--dir", r.dir, "--name", "node1", "--conf", r.path("conf"), "--tmpdir", r.work}, args...)...)
 	cmd.Env = append(os.Environ(), "ACT_AS_PBSMOM=1", "GORACE=atexit_sleep_ms=0")
 	return cmd
 }

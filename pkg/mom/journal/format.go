@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"crypto/rand"
 	"fmt"
 	"hash/crc32"
 	"strconv"
@@ -39,7 +38,7 @@ func entryLine(key uint64, value []byte) []byte {
 
 // parse reads what a file holds. Only the last line can be torn by a crash
 // after a sync. Any other damage may have taken an entry that was relied on,
-// so the journal then gets a new name.
+// so the name is then empty.
 func parse(content []byte) (name string, entries map[uint64][]byte, err error) {
 	entries = map[uint64][]byte{}
 	torn := false
@@ -67,9 +66,6 @@ func parse(content []byte) (name string, entries map[uint64][]byte, err error) {
 		default:
 			entries[key] = bytes.Clone(rest)
 		}
-	}
-	if name == "" {
-		name = rand.Text()
 	}
 	return name, entries, nil
 }

@@ -6,6 +6,7 @@
 package journal
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,6 +25,7 @@ const smallestFile = 1 << 20
 // Journal is safe for concurrent use. Only one process may have it open.
 type Journal struct {
 	path, name string
+	isNew      bool
 
 	mu      sync.Mutex
 	entries map[uint64][]byte
@@ -38,19 +40,27 @@ type Journal struct {
 	synced           sync.Cond
 }
 
-// Open reads the journal at path, or starts one.
+// Open reads the journal at path, or starts one. It writes nothing: the first
+// change or Sync replaces the file.
 func Open(path string) (*Journal, error) {
 	content, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	j := &Journal{path: path}
+	j := &Journal{path: path, suspect: true, written: 1}
 	j.synced.L = &j.mu
 	if j.name, j.entries, err = parse(content); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return j, j.compact()
+	if j.isNew = j.name == ""; j.isNew {
+		j.name = rand.Text()
+	}
+	return j, nil
 }
+
+// IsNew reports whether Open had to make up the name, because the file was
+// missing or damaged. A damaged one may still have entries.
+func (j *Journal) IsNew() bool { return j.isNew }
 
 // Name is random, and stays the same for as long as no synced entry is lost.
 func (j *Journal) Name() string { return j.name }
@@ -141,6 +151,13 @@ func fdatasync(file *os.File) error {
 	var syncErr error
 	err = raw.Control(func(fd uintptr) { syncErr = syscall.Fdatasync(int(fd)) })
 	return errors.Join(err, syncErr)
+}
+
+// Rewrite is Sync that relies on nothing in the present file.
+func (j *Journal) Rewrite() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.compact()
 }
 
 // compact replaces the file with one that holds only the live entries, and

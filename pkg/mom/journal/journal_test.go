@@ -23,6 +23,7 @@ func open(t *testing.T, path string) *Journal {
 	t.Helper()
 	j, err := Open(path)
 	must(t, err)
+	must(t, j.Sync())
 	t.Cleanup(func() { _ = j.file.Close() })
 	return j
 }
@@ -85,12 +86,12 @@ func TestTornTailLosesOnlyItself(t *testing.T) {
 	}
 }
 
-func TestDamageBeforeTheTailChangesTheName(t *testing.T) {
+func TestDamageBeforeTheTailLosesTheName(t *testing.T) {
 	early := append(headerLine("name"), entryLine(1, []byte("one"))...)
 	for at := range early {
 		content := bytes.Join([][]byte{early, entryLine(2, []byte("two")), entryLine(3, []byte("three"))}, nil)
 		content[at] ^= 0x40
-		if name, entries, err := parse(content); err != nil || name == "name" || name == "" || string(entries[3]) != "three" {
+		if name, entries, err := parse(content); err != nil || name != "" || string(entries[3]) != "three" {
 			t.Errorf("damage at %d: got %q, %v, %v", at, name, entries, err)
 		}
 	}

@@ -100,7 +100,10 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 	plan := &Plan{
 		Job: job.ID.At(start.Server), User: user,
 		Dir: pbs.Text(home), Home: pbs.Text(home), Sandbox: spec.Sandbox, Scratch: pbs.Text(n.Scratch),
-		Program: spec.Program, NodeFile: nodeFile(job), Limits: limitsOf(spec.Request), Append: job.RunCount > 1,
+		Program: spec.Program, Limits: limitsOf(spec.Request), Append: job.RunCount > 1,
+	}
+	if plan.NodeFile, failure = nodeFile(job); failure != nil {
+		return nil, failure
 	}
 	shell := cmp.Or(string(spec.Shell), n.loginShell(account))
 	if len(spec.Program) == 0 {
@@ -196,10 +199,17 @@ func ranks(chunk pbs.Resources) int {
 	return int(min(chunk.N(pbs.ResCPUs), 1))
 }
 
-func nodeFile(job *pbs.Job) string {
+// maxNodeFile keeps mpiprocs, which books nothing, from filling the node's memory or disk.
+const maxNodeFile = 32 << 20
+
+func nodeFile(job *pbs.Job) (string, *Failure) {
 	var lines strings.Builder
 	for number, chunk := range job.Spec.Request.EachChunk() {
-		lines.WriteString(strings.Repeat(job.Run.Slots[number].Node+"\n", ranks(chunk)))
+		line := job.Run.Slots[number].Node + "\n"
+		if ranks(chunk) > (maxNodeFile-lines.Len())/len(line) {
+			return "", Failf(pbs.ExitNotStarted, "its PBS_NODEFILE would have more than %s: ask for fewer mpiprocs", pbs.FormatSize(maxNodeFile))
+		}
+		lines.WriteString(strings.Repeat(line, ranks(chunk)))
 	}
-	return lines.String()
+	return lines.String(), nil
 }

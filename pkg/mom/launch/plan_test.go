@@ -101,6 +101,14 @@ func TestFilesOfAPlan(t *testing.T) {
 	}
 }
 
+func TestAnAbsurdNodeFileIsTheJobsFault(t *testing.T) {
+	start := order(pbs.Spec{})
+	start.Job.Spec.Request.Chunks[0].Resources = pbs.Resources{}.With(pbs.ResMPIProcs, pbs.Long(1<<40))
+	if _, failure := new(Node).Plan(start, alice()); failure == nil || failure.Status != pbs.ExitNotStarted || !strings.Contains(failure.Reason, "mpiprocs") {
+		t.Errorf("got %+v", failure)
+	}
+}
+
 func TestStagingHosts(t *testing.T) {
 	for host, accepted := range map[string]bool{"login1": true, "n1.example.org": true, "localhost": true, "archive": false} {
 		plan, failure := (&Node{Name: "node1", Host: "n1"}).Plan(order(pbs.Spec{StageOut: []pbs.Staging{{Exec: "a", Host: host, Storage: "b"}}}), alice())

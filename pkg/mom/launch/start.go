@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -74,10 +75,11 @@ func (l *Launcher) Start(ctx context.Context, plan *Plan, marker string, gate Ga
 }
 
 // ofNode marks an error that is not the job's doing. The job may start again
-// if the fault can pass.
+// if another node would do better. Such failures take a node offline, so the
+// error must come from no path or program that a user has chosen.
 func ofNode(doing string, err error) error {
 	err = fmt.Errorf("the node cannot %s: %w", doing, err)
-	if errno, _ := errors.AsType[syscall.Errno](err); exhausted(err) || errno == syscall.ENOSPC || errno == syscall.EIO {
+	if errno, _ := errors.AsType[syscall.Errno](err); exhausted(err) || slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EIO, syscall.EROFS, syscall.ENOENT}, errno) {
 		return verdict{err, pbs.ExitRetry}
 	}
 	return err
@@ -86,6 +88,18 @@ func ofNode(doing string, err error) error {
 func exhausted(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	return errno == syscall.EAGAIN || errno == syscall.ENOMEM || errno == syscall.EMFILE || errno == syscall.ENFILE
+}
+
+// nodeExhausted checks an error that a user could have brought about, by a
+// limit on their processes or a file system of their own. It is the node's if
+// the daemon cannot fork either, which takes descriptors, memory and a pid.
+func (a *attempt) nodeExhausted(err error) bool {
+	if !exhausted(err) || a.thread.restore() != nil {
+		return false
+	}
+	// The empty name fails after the fork, and touches no file system.
+	_, err = syscall.ForkExec("", nil, nil)
+	return exhausted(err)
 }
 
 func (a *attempt) start(ctx context.Context, marker string, gate Gate) (*proc.Family, error) {
@@ -97,7 +111,7 @@ func (a *attempt) start(ctx context.Context, marker string, gate Gate) (*proc.Fa
 	if err := a.thread.become(a.plan.User); err != nil {
 		return nil, verdict{err, pbs.ExitBadUser}
 	}
-	if err := a.openOutput(ctx); exhausted(err) {
+	if err := a.openOutput(ctx); a.nodeExhausted(err) {
 		return nil, ofNode("open files", err)
 	} else if err != nil {
 		return nil, err
@@ -134,9 +148,12 @@ func (a *attempt) execute(c command, origin proc.Origin, gate Gate) (*proc.Famil
 		return nil, ofNode("note the start", err)
 	}
 	family, err := a.spawn(a.thread, a.plan.User, origin, c, fds...)
-	if exhausted(err) {
+	switch {
+	case a.nodeExhausted(err):
 		return nil, ofNode("start a process", err)
-	} else if err != nil {
+	case errors.Is(err, syscall.EAGAIN):
+		return nil, fmt.Errorf("cannot start a process: %w; the user may have more on this node than ulimit -u allows", err)
+	case err != nil:
 		return nil, a.cannotRun(program, err)
 	}
 	return family, nil

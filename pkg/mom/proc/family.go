@@ -11,6 +11,9 @@ import (
 // MarkerVariable is in the environment of a job's processes, and names their run.
 const MarkerVariable = "PBS_RUN"
 
+// killPatience is how long processes get to die of SIGKILL.
+const killPatience = 30 * time.Second
+
 // Origin identifies a family, to a later process too.
 type Origin struct {
 	// Marker is the value of MarkerVariable. Anyone can copy it, so it counts
@@ -32,8 +35,9 @@ func (o Origin) precedes(p process) bool { return p.born >= o.After.Truncate(tic
 
 // Usage is what a family has consumed. Memory is the peak, in bytes.
 type Usage struct {
-	CPU       time.Duration
-	Mem, VMem int64
+	CPU  time.Duration `json:"cpu,omitzero"`
+	Mem  int64         `json:"mem,omitzero"`
+	VMem int64         `json:"vmem,omitzero"`
 }
 
 // Family is a leader and all that descends from it.
@@ -255,8 +259,7 @@ func (f *Family) Resume() {
 // It reports false if some outlast its patience, stuck in the kernel or
 // running as another user.
 func (f *Family) Close() bool {
-	const patience = 30 * time.Second
-	deadline := Uptime() + patience
+	deadline := Uptime() + killPatience
 	for pause := time.Millisecond; !f.releaseIfEmpty(); pause = min(2*pause, time.Second) {
 		if Uptime() > deadline {
 			f.tracker.mu.Lock()

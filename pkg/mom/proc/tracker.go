@@ -16,7 +16,8 @@ import (
 //
 // The kernel hands orphans to the main thread. As long as jobs are started
 // from other threads, that thread's list of children is therefore short, and
-// mostly empty: the end of a job costs one read and no scan of /proc.
+// mostly empty: the end of a job costs one read and no scan of /proc. After a
+// HandOver it also has the leaders of that time, until they end.
 type Tracker struct {
 	// mu is held while reaping, so under it no child's pid can be reused.
 	mu       sync.Mutex
@@ -48,28 +49,35 @@ type reaped struct {
 	usage  syscall.Rusage
 }
 
-// NewTracker may be called once in a process.
-func NewTracker() (*Tracker, error) {
+// NewTracker may be called once in a process. It carries on with the lineages
+// of a HandOver, and returns their families by marker.
+func NewTracker(lineages []Lineage) (*Tracker, map[string]*Family, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return nil, fmt.Errorf("cannot become a subreaper: %w", err)
+		return nil, nil, fmt.Errorf("cannot become a subreaper: %w", err)
 	}
 	list, err := os.Open(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()))
 	if err != nil {
-		return nil, fmt.Errorf("tracking jobs needs /proc and a kernel with CONFIG_PROC_CHILDREN: %w", err)
+		return nil, nil, fmt.Errorf("tracking jobs needs /proc and a kernel with CONFIG_PROC_CHILDREN: %w", err)
 	}
 	t := &Tracker{
 		families: map[*Family]struct{}{}, starting: map[*Family]struct{}{},
 		children: map[int]*Family{}, strays: map[int]stray{},
 		orphanList: list, buffer: make([]byte, 4096),
 	}
+	inherited := map[string]*Family{}
+	for _, lineage := range lineages {
+		inherited[lineage.Origin.Marker] = t.inherit(lineage)
+	}
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, syscall.SIGCHLD)
+	// The signals for children that ended during the exec are lost.
+	t.reap()
 	go func() {
 		for range ended {
 			t.reap()
 		}
 	}()
-	return t, nil
+	return t, inherited, nil
 }
 
 // Start runs a program as the leader of a new session. The environment must

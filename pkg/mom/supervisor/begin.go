@@ -40,7 +40,7 @@ func (r *run) begin(plan *launch.Plan) *launch.Failure {
 		if wish.Stop {
 			return stoppedUnstarted()
 		}
-		<-r.changed
+		r.rest(func() { <-r.changed })
 	}
 	launched := r.launch(plan)
 	if launched.Failure != nil {
@@ -68,7 +68,7 @@ func (r *run) launch(plan *launch.Plan) launch.Launched {
 		return r.note()
 	}
 	done := make(chan launch.Launched, 1)
-	marker := r.journal.Name() + "." + strconv.FormatUint(uint64(r.id), 10)
+	marker := r.brand.Marker(r.journal.Name() + "." + strconv.FormatUint(uint64(r.id), 10))
 	go func() { done <- r.launcher.Start(ctx, plan, marker, gate) }()
 
 	launched := r.awaitLaunch(done)
@@ -86,11 +86,11 @@ func (r *run) launch(plan *launch.Plan) launch.Launched {
 	case undone := <-done:
 		return launch.Launched{Site: undone.Site, Failure: launched.impatient}
 	case <-time.After(cancelPatience):
-		go func() {
+		r.spawn(func() {
 			if site := r.launcher.Tidy((<-done).Site); site != nil {
 				_, _ = r.launcher.Clear(ctx, site, false) // the run has been reported
 			}
-		}()
+		})
 		return launch.Launched{Failure: launched.impatient}
 	}
 }

@@ -51,10 +51,10 @@ func (r *run) deliver() {
 		r.Delivered = append(r.Delivered[max(0, len(r.Delivered)+1-rememberedDeliveries):], delivery.ID)
 		r.save()
 		if delivery.Signal != nil {
-			r.signalled = true
+			r.Signalled = true
 			r.answer(delivery, r.family.Signal(syscall.Signal(*delivery.Signal)))
 		} else if site := r.Site; delivery.Message != nil {
-			go func() { r.answer(delivery, r.write(site, delivery.Message)) }()
+			r.spawn(func() { r.answer(delivery, r.write(site, delivery.Message)) })
 		}
 	}
 	r.deliveries = nil

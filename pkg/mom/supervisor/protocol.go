@@ -8,7 +8,8 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-// Protocol numbers the messages below. A supervisor can be older than its mom.
+// Protocol numbers the messages below. A mom that finds another number has
+// to wait until Upgrade succeeds.
 const Protocol = 2
 
 // Socket is where the supervisor of that folder listens. It serves one mom at

@@ -33,6 +33,10 @@ type record struct {
 	Ending *ending `json:"ending,omitzero"`
 	// Status is the top process's, while others of the job linger.
 	Status *int `json:"status,omitzero"`
+	// Signalled is true once a user's signal has been delivered.
+	Signalled bool `json:"signalled,omitzero"`
+	// Forgotten is true once the server wants no result.
+	Forgotten bool `json:"forgotten,omitzero"`
 	// Delivered has the ids of the latest deliveries.
 	Delivered []string    `json:"delivered,omitzero"`
 	Result    *pbs.Result `json:"result,omitzero"`

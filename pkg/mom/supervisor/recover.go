@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -12,53 +13,95 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-// recoverFrom carries on where the folder's last supervisor stopped.
-func recoverFrom(dir string) (s *supervisor, err error) {
+// recoverFrom carries on where the folder's last supervisor stopped. If that
+// was this process, before an upgrade, its families are still our children.
+func recoverFrom(dir string, lineages []proc.Lineage) (s *supervisor, err error) {
 	s = &supervisor{runs: map[pbs.RunID]*run{}, results: map[pbs.RunID]pbs.Result{}, quieter: make(chan struct{}, 1), wanted: true}
 	if s.boot, err = proc.BootID(); err != nil {
 		return nil, err
 	}
-	if s.journal, err = journal.Open(filepath.Join(dir, "journal")); err != nil {
+	if s.brand, err = proc.BrandOf(dir); err != nil {
 		return nil, err
 	}
-	if s.tracker, err = proc.NewTracker(); err != nil {
+	if err := s.brand.Wear(); err != nil {
+		slog.Warn("should the journal be lost, processes that have cleared their environment may be missed: lift the hard limit on file locks", "error", err)
+	}
+	var inherited map[string]*proc.Family
+	if s.tracker, inherited, err = proc.NewTracker(lineages); err != nil {
+		return nil, err
+	}
+	if err := s.openJournal(dir); err != nil {
 		return nil, err
 	}
 	var runs []*run
-	var sites []*launch.Site
+	var sites, disowned []*launch.Site
 	for key, value := range s.journal.Entries() {
 		var noted entry
 		if err := json.Unmarshal(value, &noted); err != nil {
 			return nil, fmt.Errorf("run %d in the journal: %w", key, err)
 		}
-		if noted.Result == nil && noted.Origin == nil && noted.Boot == s.boot {
+		switch {
+		case noted.Result == nil && noted.Origin == nil && noted.Boot == s.boot:
 			// It never started. The server orders it again when Hello lacks it.
 			s.erase(key)
-			continue
+		case noted.Result == nil && s.journal.IsNew():
+			// It has just been killed, and fares as the runs whose entries were lost.
+			s.erase(key)
+			if noted.Site != nil {
+				disowned = append(disowned, &launch.Site{User: noted.Site.User, TempDir: noted.Site.TempDir})
+			}
+		default:
+			if noted.Site != nil {
+				sites = append(sites, noted.Site)
+			}
+			r := s.newRun(pbs.RunID(key), noted)
+			runs, s.runs[r.id] = append(runs, r), r
 		}
-		if noted.Site != nil {
-			sites = append(sites, noted.Site)
-		}
-		r := s.newRun(pbs.RunID(key), noted)
-		runs, s.runs[r.id] = append(runs, r), r
 	}
 	if s.launcher, err = launch.NewLauncher(s.tracker, filepath.Join(dir, "jobs"), sites); err != nil {
 		return nil, err
 	}
+	for _, site := range disowned {
+		s.spawn(func() { _, _ = s.launcher.Clear(context.Background(), site, false) }) // only a TMPDIR is at stake
+	}
 	for _, r := range runs {
-		r.recover()
+		r.recover(inherited)
 	}
 	slog.Info("supervisor started", "journal", s.journal.Name(), "runs", len(runs))
 	return s, nil
 }
 
-func (r *run) recover() {
+// openJournal keeps the promise that a new name makes to the server: no run of
+// an earlier journal is still going. The name is stored only once that is so.
+func (s *supervisor) openJournal(dir string) (err error) {
+	if s.journal, err = journal.Open(filepath.Join(dir, "journal")); err != nil {
+		return err
+	}
+	if s.journal.IsNew() {
+		switch count, gone := s.brand.KillAll(); {
+		case !gone:
+			slog.Error("processes of a lost journal outlast SIGKILL: they are stuck in the kernel", "killed", count)
+		case count > 0:
+			slog.Warn("killed the processes of a journal that was deleted or damaged", "killed", count)
+		}
+	}
+	if err := s.journal.Sync(); err != nil {
+		if s.journal.IsNew() {
+			return err
+		}
+		// A full disk must not cost running jobs their supervisor.
+		slog.Error("cannot write the journal", "error", err)
+	}
+	return nil
+}
+
+func (r *run) recover(inherited map[string]*proc.Family) {
 	switch {
 	case r.Result != nil && r.Site == nil:
 		r.ended, r.reported = true, true
 		r.publish(*r.Result)
 	case r.Result != nil:
-		go r.conclude(*r.Result)
+		r.spawn(func() { r.conclude(*r.Result) })
 	case r.Boot != r.boot:
 		result := r.result(pbs.ExitLost, "the node was restarted under the job")
 		result.Rebooted = true
@@ -66,10 +109,14 @@ func (r *run) recover() {
 			// Half-made results must not replace stored ones.
 			r.Site.StageOut = nil
 		}
-		go r.conclude(result)
+		r.spawn(func() { r.conclude(result) })
 	default:
-		r.attach(r.tracker.Adopt(*r.Origin))
-		slog.Info("adopted a run", "run", r.id, "pid", r.Origin.PID)
-		go func() { r.conclude(r.watch()) }()
+		family := inherited[r.Origin.Marker]
+		if family == nil {
+			family = r.tracker.Adopt(*r.Origin)
+			slog.Info("adopted a run", "run", r.id, "pid", family.Origin().PID)
+		}
+		r.attach(family)
+		r.spawn(func() { r.conclude(r.watch()) })
 	}
 }

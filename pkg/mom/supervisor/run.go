@@ -26,11 +26,8 @@ type run struct {
 	// family is set once the job has started.
 	family     *proc.Family
 	deliveries []*api.Delivery
-	// signalled is true once a user's signal has been delivered.
-	signalled bool
 	// ended is true once no process is left, and reported once the result is final.
 	ended, reported bool
-	forgotten       bool
 }
 
 func (s *supervisor) newRun(id pbs.RunID, noted entry) *run {
@@ -65,7 +62,7 @@ func (r *run) control(wanted api.Control) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	wanted.Stop = wanted.Stop || r.Control.Stop
-	if r.reported || r.forgotten || wanted == r.Control {
+	if r.reported || r.Forgotten || wanted == r.Control {
 		return
 	}
 	r.Control = wanted
@@ -79,7 +76,7 @@ func (r *run) control(wanted api.Control) {
 func (r *run) forget() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.forgotten, r.Control.Stop, r.Control.KillDelay = true, true, 0
+	r.Forgotten, r.Control.Stop, r.Control.KillDelay = true, true, 0
 	poke(r.changed)
 	return r.reported
 }
@@ -131,8 +128,8 @@ func (r *run) conclude(result pbs.Result) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.record, r.reported = record{Result: &result, Delivered: r.Delivered}, true
-	if r.forgotten {
+	r.record, r.reported = record{Result: &result, Delivered: r.Delivered, Forgotten: r.Forgotten}, true
+	if r.Forgotten {
 		r.erase(uint64(r.id))
 		return
 	}
@@ -158,7 +155,7 @@ func (r *run) tidy(result pbs.Result) *launch.Site {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.forgotten {
+	if r.Forgotten {
 		// The files may be a later run's by now.
 		site.StageOut, site.Staged, site.Stdout.Remove, site.Stderr.Remove = nil, nil, false, false
 	}
@@ -175,13 +172,13 @@ func (r *run) clear(site *launch.Site, succeeded bool) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	done := make(chan error, 1)
-	go func() {
+	r.spawn(func() {
 		stageOutErr, err := r.launcher.Clear(ctx, site, succeeded)
 		if err != nil {
 			slog.Warn("cannot clear up after a run", "run", r.id, "error", err)
 		}
 		done <- stageOutErr
-	}()
+	})
 	var overdue <-chan time.Time
 	for patience := afterEarlierStop; ; patience = afterStop {
 		if r.wish().Stop && overdue == nil {

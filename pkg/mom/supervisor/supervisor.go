@@ -10,9 +10,7 @@ import (
 	"maps"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -33,12 +31,18 @@ const (
 type link = api.Stream[Report, Order]
 
 type supervisor struct {
+	post     post
 	boot     string
+	brand    proc.Brand
 	journal  *journal.Journal
 	tracker  *proc.Tracker
 	launcher *launch.Launcher
 	// quieter is signalled when the supervisor may have nothing left to do.
 	quieter chan struct{}
+
+	// active is read-locked by all that works on a run, and locked by an upgrade.
+	// That only ever tries, so a reader may lock it again.
+	active sync.RWMutex
 
 	// mu is taken after a run's own lock.
 	mu sync.Mutex
@@ -55,36 +59,23 @@ type supervisor struct {
 // Run supervises the jobs of that folder, until no mom is attached and no job
 // is running. It returns at once if another supervisor is there.
 func Run(dir string) error {
-	// A child that a dying supervisor has forked holds this lock until it has
-	// called exec, so by now every survivor shows its marker.
-	lock, err := TakeLock(filepath.Join(dir, "supervisor.lock"))
+	p, lineages, err := takePost(dir)
 	if errors.Is(err, ErrLocked) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer lock.Release()
+	defer p.leave(dir)
 	// Started through /proc/self/exe, we would be "exe" in ps.
 	_ = os.WriteFile("/proc/self/comm", []byte("pbs-supervisor"), 0)
-	pidFile := filepath.Join(dir, "supervisor.pid")
-	if err := os.WriteFile(pidFile+"~", []byte(strconv.Itoa(os.Getpid())+"\n"), 0o644); err != nil {
-		return err
-	}
-	if err := os.Rename(pidFile+"~", pidFile); err != nil {
-		return err
-	}
-	defer os.Remove(pidFile)
-	s, err := recoverFrom(dir)
+	s, err := recoverFrom(dir, lineages)
 	if err != nil {
 		return err
 	}
-	listener, err := api.Listen(Socket(dir), 0o600)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	go s.accept(listener)
-	s.upkeep(lock)
+	s.post = p
+	go s.accept()
+	go s.acceptUpgrades()
+	s.upkeep()
 	if err := s.journal.Close(); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -92,7 +83,7 @@ func Run(dir string) error {
 }
 
 // upkeep returns when the supervisor should exit.
-func (s *supervisor) upkeep(lock *Lock) {
+func (s *supervisor) upkeep() {
 	unattended := time.AfterFunc(firstMomPatience, func() { s.detach(nil) })
 	defer unattended.Stop()
 	ticker := time.NewTicker(upkeepInterval)
@@ -101,7 +92,7 @@ func (s *supervisor) upkeep(lock *Lock) {
 		select {
 		case <-s.quieter:
 		case <-ticker.C:
-			if lock.Deleted() {
+			if s.post.lock.Deleted() {
 				s.abandon()
 			} else if err := s.journal.Sync(); err != nil {
 				// Results do not wait for the disk, and reach it here at the latest.
@@ -121,6 +112,8 @@ func (s *supervisor) closeIfIdle() bool {
 
 // abandon kills the jobs, since nobody could ever report or stop them.
 func (s *supervisor) abandon() {
+	s.active.RLock()
+	defer s.active.RUnlock()
 	s.mu.Lock()
 	s.closed = true
 	if s.mom != nil {
@@ -140,23 +133,30 @@ func (s *supervisor) hello() *api.Hello {
 	return hello
 }
 
-func (s *supervisor) accept(listener net.Listener) {
-	served := make(chan struct{})
-	close(served)
+// nextCaller returns nil once the listener is closed.
+func nextCaller(listener net.Listener) *net.UnixConn {
 	for {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
-			return
+			return nil
 		} else if err != nil {
 			slog.Error("cannot accept a mom", "error", err)
 			time.Sleep(upkeepInterval)
 			continue
 		}
-		if uid, err := trust.PeerUID(conn); err != nil || uid != 0 && int(uid) != os.Geteuid() {
-			slog.Warn("refused a caller who is neither root nor this daemon's user", "uid", uid, "error", err)
-			_ = conn.Close()
-			continue
+		uid, err := trust.PeerUID(conn)
+		if err == nil && (uid == 0 || int(uid) == os.Geteuid()) {
+			return conn.(*net.UnixConn)
 		}
+		slog.Warn("refused a caller who is neither root nor this daemon's user", "uid", uid, "error", err)
+		_ = conn.Close()
+	}
+}
+
+func (s *supervisor) accept() {
+	served := make(chan struct{})
+	close(served)
+	for conn := nextCaller(s.post.moms); conn != nil; conn = nextCaller(s.post.moms) {
 		mom := api.NewStream[Report, Order](conn, conn)
 		s.displace()
 		<-served
@@ -216,23 +216,29 @@ func (s *supervisor) serve(mom *link) {
 		if err != nil {
 			return
 		}
-		if order.Start != nil {
-			s.start(order.Start)
+		s.obey(order)
+	}
+}
+
+func (s *supervisor) obey(order Order) {
+	s.active.RLock()
+	defer s.active.RUnlock()
+	if order.Start != nil {
+		s.start(order.Start)
+	}
+	if order.Control != nil {
+		if r := s.find(order.Control.Run); r != nil {
+			r.control(*order.Control)
 		}
-		if order.Control != nil {
-			if r := s.find(order.Control.Run); r != nil {
-				r.control(*order.Control)
-			}
-		}
-		if order.Forget != nil {
-			s.forget(order.Forget)
-		}
-		if order.Delivery != nil {
-			if r := s.find(order.Delivery.Run); r != nil {
-				r.enqueue(order.Delivery)
-			} else {
-				s.answer(order.Delivery, errNotRunning)
-			}
+	}
+	if order.Forget != nil {
+		s.forget(order.Forget)
+	}
+	if order.Delivery != nil {
+		if r := s.find(order.Delivery.Run); r != nil {
+			r.enqueue(order.Delivery)
+		} else {
+			s.answer(order.Delivery, errNotRunning)
 		}
 	}
 }
@@ -249,7 +255,7 @@ func (s *supervisor) start(order *Start) {
 	if id := order.Control.Run; s.runs[id] == nil && !s.closed {
 		r := s.newRun(id, entry{order.Run, record{Boot: s.boot, Control: order.Control}})
 		s.runs[id] = r
-		go r.live(order)
+		s.spawn(func() { r.live(order) })
 	}
 }
 

@@ -62,12 +62,14 @@ func (r *run) awaitLeader() {
 		if over {
 			return
 		}
-		select {
-		case <-r.family.Exited():
-		case <-time.After(pause):
-		case <-r.changed:
-			nextSample = min(nextSample, proc.Uptime()+firstSample)
-		}
+		r.rest(func() {
+			select {
+			case <-r.family.Exited():
+			case <-time.After(pause):
+			case <-r.changed:
+				nextSample = min(nextSample, proc.Uptime()+firstSample)
+			}
+		})
 	}
 }
 
@@ -115,9 +117,9 @@ func (r *run) enforce() {
 	if !stop {
 		end.Status, end.Reason = over.status, "exceeded resource "+over.resource
 		said := make(chan error, 1)
-		go func() {
+		r.spawn(func() {
 			said <- r.launcher.Say(site, pbs.Stderr, fmt.Sprintf("=>> PBS: job killed: %s %d exceeded limit %d", over.resource, over.used.Seconds(), over.limit.Seconds()))
-		}()
+		})
 		select {
 		case <-said:
 		case <-time.After(messagePatience):
@@ -136,7 +138,7 @@ func (r *run) enforce() {
 func (r *run) linger() {
 	r.mu.Lock()
 	r.takeStatus()
-	if r.Ending == nil && r.signalled && r.Status != nil && *r.Status > pbs.SignalBase {
+	if r.Ending == nil && r.Signalled && r.Status != nil && *r.Status > pbs.SignalBase {
 		r.Ending = &ending{Since: proc.Uptime()}
 	}
 	graced := r.Ending != nil
@@ -151,9 +153,11 @@ func (r *run) linger() {
 		if over {
 			return
 		}
-		select {
-		case <-time.After(left):
-		case <-r.changed:
-		}
+		r.rest(func() {
+			select {
+			case <-time.After(left):
+			case <-r.changed:
+			}
+		})
 	}
 }
