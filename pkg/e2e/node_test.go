@@ -213,7 +213,7 @@ func TestNodeOutput(t *testing.T) {
 			c.finish(c.sh("exit 1", "-R", "oe", "-o", "r.kept", "-e", link), 1)
 			equal(t, "what exists", fmt.Sprint(exists(filepath.Join(c.work, "r.out")), exists(filepath.Join(c.work, "r.kept")), exists(link)), "false true true")
 		},
-		"a rerun appends": func(t *testing.T, c *cluster) {
+		"a rerun appends": func(_ *testing.T, c *cluster) {
 			id := c.sh("echo run; "+until("rerun.go"), "-o", "rerun")
 			c.awaitFile("rerun", "run\n")
 			c.run("qrerun", id)
