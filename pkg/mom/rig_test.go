@@ -1,6 +1,7 @@
 package mom
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -35,6 +36,7 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*testing.T
 	work, dir string
+	program   string // the mom's executable, if not this one
 	mom       *exec.Cmd
 	sessions  chan *api.Stream[api.ToNode, api.FromNode]
 	session   *api.Stream[api.ToNode, api.FromNode]
@@ -109,7 +111,7 @@ func alive(pid int) bool {
 }
 
 func (r *rig) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(os.Args[0], append([]string{"--dir", r.dir, "--name", "node1", "--conf", r.path("conf"), "--tmpdir", r.work}, args...)...)
+	cmd := exec.Command(cmp.Or(r.program, os.Args[0]), append([]string{"--dir", r.dir, "--name", "node1", "--conf", r.path("conf"), "--tmpdir", r.work}, args...)...)
 	cmd.Env = append(os.Environ(), "ACT_AS_PBSMOM=1", "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
@@ -180,7 +182,7 @@ func (r *rig) deliver(delivery api.Delivery) (problem string) {
 func (r *rig) order(control api.Control, commands string) api.ToNode {
 	spec := &pbs.Spec{
 		Name: "job", Owner: strconv.Itoa(os.Getuid()), WorkDir: pbs.Text(r.work), InitDir: pbs.Text(r.work),
-		Program: []pbs.Text{"/bin/sh", "-c", pbs.Text(commands)}, Request: new(pbs.Request),
+		Program: []pbs.Text{"/bin/sh", "-c", pbs.Text(commands)}, Request: new(pbs.Request), Root: os.Getuid() == 0,
 	}
 	job := &pbs.Job{ID: pbs.JobID{Seq: uint64(control.Run)}, Spec: spec, Run: &pbs.Run{ID: control.Run}}
 	return api.ToNode{Start: &api.Start{Server: "head", Job: job, Control: control}}
