@@ -2,6 +2,7 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -11,18 +12,21 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/cli"
+	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/sched/daemon"
 )
 
 func main() {
-	command := cli.New("pbssched [--conf FILE]", "Schedule the jobs of a peerbatch cluster",
-		"Plan for the server on this host, in the foreground. The scheduler keeps no files;\nits settings are made with qmgr (set sched ...).")
-	conf := command.Flags().String("conf", api.SystemConfFile, "the file with PBS_SERVER and PBS_SOCKET")
+	command := cli.New("pbssched [--dir DIR]", "Schedule the jobs of a peerbatch cluster",
+		`Plan for the cluster of the server on this host, in the foreground. Run one beside
+each server: one plans, and the others stand by. The scheduler keeps no files; its
+settings are made with qmgr (set sched ...).`)
+	dir := command.Flags().String("dir", conf.ServerDir, "the `folder` of this host's server")
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		found, err := api.ReadConf(*conf)
+		found, err := api.ReadConf(conf.ForCommands(*dir, "").Path)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w: set up a server on this host first, or name its folder with --dir", err)
 		}
 		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()

@@ -56,7 +56,7 @@ func FindConf() (Conf, error) {
 	if stopped.Socket != "" {
 		return stopped, nil
 	}
-	return Conf{}, cmp.Or(unreadable, fmt.Errorf("there is no %s: start a cluster with \"pbsserver local\", or set PBS_CONF_FILE", SystemConfFile))
+	return Conf{}, cmp.Or(unreadable, fmt.Errorf("there is no %s, so no cluster is known: join one with \"pbsmom join\", start one with \"pbsserver local\", or set PBS_CONF_FILE", SystemConfFile))
 }
 
 // ReadConf reads KEY=value lines. Site scripts source the same file, so it may
@@ -77,7 +77,11 @@ func ReadConf(path string) (Conf, error) {
 		}
 	}
 	if conf.Server == "" || conf.Socket == "" {
-		return Conf{}, fmt.Errorf("%s must be UTF-8 text with the lines PBS_SERVER=NAME and PBS_SOCKET=PATH", path)
+		lacking := "PBS_SERVER=NAME"
+		if conf.Server != "" {
+			lacking = "PBS_SOCKET=PATH"
+		}
+		return Conf{}, fmt.Errorf("%s has no line %s: it must be UTF-8 text with Unix or Windows line ends, as pbsserver init and pbsmom join write it", path, lacking)
 	}
 	return conf, nil
 }

@@ -58,3 +58,18 @@ func Listen(ctx context.Context, address string, config *tls.Config) (net.Listen
 	}
 	return tls.NewListener(&fairListener[string]{Listener: listener, most: MostConnectionsPerHost, partyOf: host}, config), nil
 }
+
+// Until is a connection that is also closed when ctx ends.
+func Until(ctx context.Context, conn net.Conn) net.Conn {
+	return &bounded{Conn: conn, spare: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+}
+
+type bounded struct {
+	net.Conn
+	spare func() bool
+}
+
+func (b *bounded) Close() error {
+	b.spare()
+	return b.Conn.Close()
+}

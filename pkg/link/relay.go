@@ -38,6 +38,10 @@ type Relay struct {
 	transport *http.Transport
 	buffers   bufferPool
 
+	// open ends with Close, and so does every route.
+	open  context.Context
+	Close context.CancelFunc
+
 	mu    sync.Mutex
 	route Route
 }
@@ -52,9 +56,13 @@ func NewRelay(config *tls.Config) *Relay {
 		ResponseHeaderTimeout: answerPatience,
 		DisableCompression:    true,
 	}}
-	r.route.Context, r.route.end = context.WithCancel(context.Background())
+	r.open, r.Close = context.WithCancel(context.Background())
+	r.route.Context, r.route.end = context.WithCancel(r.open)
 	return r
 }
+
+// Closed reports whether Close has been called.
+func (r *Relay) Closed() bool { return r.open.Err() != nil }
 
 // Follow names the leader, or with "" none. Requests that are out with another
 // are cut off, so that their commands try again.
@@ -64,7 +72,7 @@ func (r *Relay) Follow(address string) {
 	if address != r.route.Address {
 		r.route.end()
 		r.route = Route{Address: address}
-		r.route.Context, r.route.end = context.WithCancel(context.Background())
+		r.route.Context, r.route.end = context.WithCancel(r.open)
 	}
 }
 
@@ -75,7 +83,7 @@ func (r *Relay) Route(ctx context.Context) Route {
 		r.mu.Lock()
 		route := r.route
 		r.mu.Unlock()
-		if route.Address != "" {
+		if route.Address != "" || r.Closed() {
 			return route
 		}
 		select {

@@ -54,6 +54,11 @@ func (d *daemon) keep(ctx context.Context, ready <-chan struct{}) error {
 		if ctx.Err() != nil || exited && exit.ExitCode() == ExitTerminated {
 			return nil
 		}
+		if exited && exit.ExitCode() == ExitExpelled {
+			fmt.Fprintf(d.out, "%s has been removed from the cluster, and stays stopped\n", d.name)
+			<-ctx.Done()
+			return nil
+		}
 		select {
 		case <-ready:
 		default:
@@ -89,7 +94,7 @@ func (d *daemon) runOnce(ctx context.Context) error {
 		return err
 	}
 	pidPath := filepath.Join(d.dir, "pid")
-	if err := publish(pidPath, strconv.Itoa(process.Process.Pid)+"\n"); err != nil {
+	if err := announce(pidPath, strconv.Itoa(process.Process.Pid)+"\n"); err != nil {
 		return errors.Join(err, process.Process.Kill(), process.Wait())
 	}
 	err = process.Wait()

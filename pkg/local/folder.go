@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
+	"slices"
 	"syscall"
 
-	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/conf"
+	"github.com/peerbatch/peerbatch/pkg/server"
 )
 
 const (
@@ -26,47 +26,26 @@ const (
 type Shape struct {
 	Version int    `json:"version"`
 	Name    string `json:"name"`
+	Servers int    `json:"servers"`
 	Nodes   int    `json:"nodes"`
-	CPUs    int    `json:"ncpus,omitzero"`
-	Mem     string `json:"mem,omitzero"`
-	GPUs    *int   `json:"ngpus,omitzero"`
+	conf.Hardware
 }
 
 // Check refuses a shape that no cluster can have. Zero fields pass.
 func (s Shape) Check() error {
-	if s.Name != "" {
-		// Listings cut a job id at its second dot.
-		if err := pbs.CheckHostName(s.Name); err != nil || strings.Contains(s.Name, ".") {
-			return fmt.Errorf("--name %q: use letters, digits, dashes and underscores", s.Name)
-		}
+	if err := server.CheckClusterName(s.Name); err != nil && s.Name != "" {
+		return fmt.Errorf("--name %w", err)
 	}
-	if s.Mem != "" {
-		if size, err := pbs.ParseValue(pbs.KindSize, s.Mem); err != nil || size.N < 1<<20 {
-			return fmt.Errorf("--mem %s: write a size of at least 1mb, such as 16gb", s.Mem)
-		}
+	if _, err := s.Resources(); err != nil {
+		return fmt.Errorf("--%w", err)
 	}
 	switch {
+	case !slices.Contains([]int{0, 1, 3, 5}, s.Servers):
+		return fmt.Errorf("--servers %d: choose 1, 3 or 5", s.Servers)
 	case s.Nodes < 0 || s.Nodes > mostNodes:
 		return fmt.Errorf("--nodes %d: choose from 1 to %d", s.Nodes, mostNodes)
-	case s.CPUs < 0:
-		return fmt.Errorf("--ncpus %d: choose 1 or more", s.CPUs)
-	case s.GPUs != nil && *s.GPUs < 0:
-		return fmt.Errorf("--ngpus %d: choose 0 or more", *s.GPUs)
 	}
 	return nil
-}
-
-func (s Shape) hardwareFlags() (flags []string) {
-	if s.CPUs > 0 {
-		flags = append(flags, "--ncpus="+strconv.Itoa(s.CPUs))
-	}
-	if s.Mem != "" {
-		flags = append(flags, "--mem="+s.Mem)
-	}
-	if s.GPUs != nil {
-		flags = append(flags, "--ngpus="+strconv.Itoa(*s.GPUs))
-	}
-	return flags
 }
 
 // folder is a cluster's folder, locked against a second "pbsserver local".
@@ -78,48 +57,18 @@ type folder struct {
 func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 
 func claim(dir string) (*folder, error) {
-	dir, err := filepath.Abs(dir)
+	dir, err := conf.OwnFolder(dir)
 	if err != nil {
-		return nil, err
-	}
-	if strings.ContainsAny(dir, "\n\r") {
-		return nil, fmt.Errorf("--dir %q: choose a name without line breaks", dir)
-	}
-	if os.Getuid() == 0 {
-		// Every user must reach the socket, and their jobs the node's files.
-		syscall.Umask(0o022)
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
 	lock, err := os.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := secure(lock); err != nil {
-		return nil, errors.Join(err, lock.Close())
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("a cluster is running in %s already: use it, stop it, or choose another --dir (%w)", dir, err), lock.Close())
 	}
 	return &folder{dir: dir, lock: lock}, nil
-}
-
-// secure locks a folder, and makes sure that nobody else can put files where
-// the daemons will trust them.
-func secure(dir *os.File) error {
-	var stat syscall.Stat_t
-	if err := syscall.Fstat(int(dir.Fd()), &stat); err != nil {
-		return err
-	}
-	if int(stat.Uid) != os.Getuid() || stat.Mode&syscall.S_ISVTX != 0 {
-		return fmt.Errorf("%s is shared or belongs to another user: choose a new folder, or one of your own", dir.Name())
-	}
-	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return fmt.Errorf("a cluster is running in %s already: use it, stop it, or choose another --dir (%w)", dir.Name(), err)
-	}
-	mode := fs.FileMode(stat.Mode).Perm() &^ 0o022
-	if os.Getuid() == 0 {
-		mode |= 0o011
-	}
-	return dir.Chmod(mode)
 }
 
 // settle fills in a shape from the last start and the defaults, and saves it.
@@ -136,14 +85,20 @@ func (f *folder) settle(asked Shape) (Shape, error) {
 	if last.Name != "" && asked.Name != "" && asked.Name != last.Name {
 		return Shape{}, fmt.Errorf("--name %s: the cluster in %s is called %s, and its job ids say so; leave out --name, or choose another --dir", asked.Name, f.dir, last.Name)
 	}
+	if asked.Servers != 0 && asked.Servers < last.Servers {
+		return Shape{}, fmt.Errorf("--servers %d: the cluster in %s has %d, which it needs for its quorum; leave out --servers, or choose another --dir", asked.Servers, f.dir, last.Servers)
+	}
 	shape := Shape{
 		Version: shapeVersion,
 		Name:    cmp.Or(asked.Name, last.Name, "local"),
 		Nodes:   cmp.Or(asked.Nodes, last.Nodes, 1),
-		CPUs:    cmp.Or(asked.CPUs, last.CPUs),
-		Mem:     cmp.Or(asked.Mem, last.Mem),
-		GPUs:    cmp.Or(asked.GPUs, last.GPUs),
+		Servers: cmp.Or(asked.Servers, last.Servers, 1),
+
+		Hardware: asked.Or(last.Hardware),
+	}
+	if shape == last {
+		return shape, nil
 	}
 	encoded, err := json.Marshal(shape)
-	return shape, errors.Join(err, publish(f.path(shapeFile), string(encoded)+"\n"))
+	return shape, errors.Join(err, conf.Publish(f.path(shapeFile), string(encoded)+"\n"))
 }

@@ -1,5 +1,5 @@
 // Package local runs a whole cluster on one machine: the real daemons, each a
-// process with its own folder, restarted if it dies.
+// process with its own folder, joined by tokens and restarted if it dies.
 package local
 
 import (
@@ -12,19 +12,25 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-// ExitTerminated is pbsserver's exit status after qterm. It tells whoever
-// started the server not to start it again.
-const ExitTerminated = 3
+// These exit statuses of pbsserver tell whoever started it not to start it again.
+const (
+	// ExitTerminated follows qterm.
+	ExitTerminated = 3
+	// ExitExpelled means that the server is no longer one of the cluster's.
+	ExitExpelled = 4
+)
+
+// loginNode takes the commands of a cluster with several servers, so that they
+// depend on none of them.
+const loginNode = "login1"
 
 // Run keeps a cluster going in the folder until the context ends or a manager
 // runs qterm. Zero fields of the shape are as at the last start.
@@ -41,9 +47,9 @@ func Run(ctx context.Context, dir string, shape Shape, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	c := &cluster{folder: folder, shape: shape, bin: filepath.Dir(self), out: out}
-	c.client = &api.Client{Conf: api.Conf{Path: c.path("pbs.conf"), Server: shape.Name, Socket: c.path("pbs.sock")}}
-	if err := c.prepare(); err != nil {
+	c := &cluster{folder: folder, shape: shape, bin: filepath.Dir(self), out: out, ready: make(chan struct{})}
+	c.client = &api.Client{Conf: conf.ForCommands(c.dir, shape.Name)}
+	if err := errors.Join(c.withdraw(), conf.WriteForCommands(c.client.Conf)); err != nil {
 		return err
 	}
 	return errors.Join(c.run(ctx), c.withdraw())
@@ -55,18 +61,19 @@ type cluster struct {
 	bin    string
 	client *api.Client
 	out    io.Writer
+
+	// ready is closed once the cluster takes jobs.
+	ready   chan struct{}
+	stop    context.CancelCauseFunc
+	keepers sync.WaitGroup
 }
 
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
-
-func (c *cluster) prepare() error {
-	conf := fmt.Sprintf("PBS_SERVER=%s\nPBS_SOCKET=%s\nPBS_EXEC=%s\nPBS_HOME=%s\n",
-		c.shape.Name, quote(c.client.Socket), quote(filepath.Dir(c.bin)), quote(c.dir))
-	return errors.Join(c.withdraw(), publish(c.client.Path, conf))
-}
-
-func publish(path, content string) error {
-	return renameio.WriteFile(path, []byte(content), 0o644, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o644))
+// announce writes a file that means nothing after a crash, so it needs no sync.
+func announce(path, content string) error {
+	if err := os.WriteFile(path+"~", []byte(content), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(path+"~", path)
 }
 
 // withdraw removes the signs that the cluster takes jobs.
@@ -79,40 +86,39 @@ func (c *cluster) withdraw() error {
 	return nil
 }
 
-func (c *cluster) daemons() []*daemon {
-	conf := "--conf=" + c.client.Path
-	server := []string{"pbsserver", "run", conf, "--dir=" + c.path("server1"), "--id=server1"}
-	if os.Getuid() == 0 {
-		server = append(server, "--allow-root")
-	}
-	list := []*daemon{c.daemon("server1", server...), c.daemon("sched1", "pbssched", conf)}
-	for number := 1; number <= c.shape.Nodes; number++ {
-		name := "mom" + strconv.Itoa(number)
-		args := []string{"pbsmom", conf, "--dir=" + c.path(name), "--name=node" + strconv.Itoa(number)}
-		list = append(list, c.daemon(name, append(args, c.shape.hardwareFlags()...)...))
-	}
-	return list
+// leadCommandsTo makes the cluster's socket that of one of its daemons.
+func (c *cluster) leadCommandsTo(daemon string) error {
+	link := c.client.Socket + "~"
+	_ = os.Remove(link) // Symlink tells if it is still there
+	return errors.Join(os.Symlink(conf.ForCommands(daemon, "").Socket, link), os.Rename(link, c.client.Socket))
 }
 
-func (c *cluster) daemon(name string, args ...string) *daemon {
-	return &daemon{name: name, dir: c.path(name), program: filepath.Join(c.bin, args[0]), args: args[1:], out: c.out}
+func numbered(stem string, number int) string { return stem + strconv.Itoa(number) }
+
+func (c *cluster) keep(ctx context.Context, name, program string, args ...string) {
+	d := &daemon{name: name, dir: c.path(name), program: filepath.Join(c.bin, program), args: args, out: c.out}
+	c.keepers.Go(func() { c.stop(d.keep(ctx, c.ready)) })
+}
+
+func (c *cluster) keepServer(ctx context.Context, number int) {
+	dir := "--dir=" + c.path(numbered("server", number))
+	c.keep(ctx, numbered("server", number), "pbsserver", "run", dir)
+	c.keep(ctx, numbered("sched", number), "pbssched", dir)
 }
 
 func (c *cluster) run(ctx context.Context) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	var keepers sync.WaitGroup
-	defer keepers.Wait()
-	defer stop(nil)
-	ready := make(chan struct{})
-	for _, d := range c.daemons() {
-		keepers.Go(func() { stop(d.keep(ctx, ready)) })
+	ctx, c.stop = context.WithCancelCause(ctx)
+	defer c.keepers.Wait()
+	defer c.stop(nil)
+	if err := c.assemble(ctx); err != nil && ctx.Err() == nil {
+		return err
 	}
 	if c.awaitReady(ctx) {
-		env := fmt.Sprintf("export PBS_CONF_FILE=%s\nexport PATH=%s:\"$PATH\"\n", quote(c.client.Path), quote(c.bin))
-		if err := publish(c.path("env"), env); err != nil {
+		env := fmt.Sprintf("export PBS_CONF_FILE=%s\nexport PATH=%s:\"$PATH\"\n", conf.Quote(c.client.Path), conf.Quote(c.bin))
+		if err := announce(c.path("env"), env); err != nil {
 			return err
 		}
-		close(ready)
+		close(c.ready)
 		fmt.Fprintf(c.out, "Cluster %s takes jobs. To use it from another shell:\n  . %s\nCtrl-C stops it. Running jobs go on, and it carries on when started again.\n", c.shape.Name, c.path("env"))
 	}
 	<-ctx.Done()
@@ -122,19 +128,28 @@ func (c *cluster) run(ctx context.Context) error {
 	return nil
 }
 
-// awaitReady waits until the scheduler and every node have connected.
+// awaitReady waits until the scheduler and every node have connected, and
+// every server has its vote.
 func (c *cluster) awaitReady(ctx context.Context) bool {
-	for {
-		status, statusErr := c.client.Cluster(ctx)
-		nodes, nodesErr := c.client.Nodes(ctx)
-		up := slices.DeleteFunc(nodes, func(node pbs.NodeStatus) bool { return !node.Up })
-		if statusErr == nil && nodesErr == nil && status.SchedulerConnected && len(up) >= c.shape.Nodes {
-			return true
-		}
+	for !c.whole(ctx) {
 		select {
 		case <-ctx.Done():
 			return false
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(5 * time.Millisecond):
 		}
 	}
+	return true
+}
+
+func (c *cluster) whole(ctx context.Context) bool {
+	status, err := c.client.Cluster(ctx)
+	if err != nil || !status.SchedulerConnected {
+		return false
+	}
+	nodes, _ := c.client.Nodes(ctx) // none is too few
+	if up := slices.DeleteFunc(nodes, func(node pbs.NodeStatus) bool { return !node.Up }); len(up) < c.shape.Nodes {
+		return false
+	}
+	members, err := c.client.Members(ctx)
+	return err == nil && !slices.ContainsFunc(members.Servers, func(s pbs.ServerStatus) bool { return s.Standing != pbs.Leader && s.Standing != pbs.Follower })
 }

@@ -59,6 +59,7 @@ func Run(ctx context.Context, dir string) error {
 		return err
 	}
 	defer web.Close()
+	defer a.servers.relay.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	a.servers.start(ctx)

@@ -23,11 +23,7 @@ const (
 	maxMessageBytes  = 64 << 10
 )
 
-func (s *server) act(c *call, action *pbs.Action) (*api.Acted, error) {
-	command, err := c.command()
-	if err != nil {
-		return nil, err
-	}
+func (l *leader) act(c *call, action *pbs.Action, command *state.Command) (*api.Acted, error) {
 	command.Act = action
 	delivery := api.Delivery{ID: c.caller.User + ":" + cmp.Or(command.Request, rand.Text()), Message: action.Message}
 	switch {
@@ -42,11 +38,11 @@ func (s *server) act(c *call, action *pbs.Action) (*api.Acted, error) {
 	case action.Delete != nil:
 		action.Delete.Message = clip(action.Delete.Message, keptNoteBytes)
 	}
-	outcome, err := s.apply(c.Context(), command)
+	outcome, err := l.apply(c.Context(), command)
 	if err != nil {
 		return nil, err
 	}
-	return &api.Acted{Failures: slices.Concat(outcome.Failures, s.deliver(c.Context(), delivery, outcome.Recipients))}, nil
+	return &api.Acted{Failures: slices.Concat(outcome.Failures, l.deliver(c.Context(), delivery, outcome.Recipients))}, nil
 }
 
 func signalNumber(name string) (int, error) {
@@ -62,7 +58,7 @@ func signalNumber(name string) (int, error) {
 }
 
 // deliver sends a signal or message to runs, and waits to hear that it arrived.
-func (s *server) deliver(ctx context.Context, delivery api.Delivery, runs []pbs.RunID) (failures []pbs.Failure) {
+func (l *leader) deliver(ctx context.Context, delivery api.Delivery, runs []pbs.RunID) (failures []pbs.Failure) {
 	if len(runs) == 0 {
 		return nil
 	}
@@ -73,12 +69,12 @@ func (s *server) deliver(ctx context.Context, delivery api.Delivery, runs []pbs.
 		answer    <-chan string
 	}
 	var all []sent
-	s.store.Read(func(view store.View) {
+	l.store.Read(func(view store.View) {
 		for _, run := range runs {
 			if job := view.JobOf(run); job != nil {
 				each := delivery
 				each.ID, each.Run = fmt.Sprint(delivery.ID, ":", run), run
-				all = append(all, sent{job.ID.At(view.Config().Name), job.Run.Node(), s.nodes.deliver(job.Run.Node(), &each)})
+				all = append(all, sent{job.ID.At(view.Config().Name), job.Run.Node(), l.nodes.deliver(job.Run.Node(), &each)})
 			}
 		}
 	})

@@ -36,32 +36,32 @@ func signal(wake chan<- struct{}) {
 }
 
 // keepTime commits an empty command whenever the passing of time matters.
-func (s *server) keepTime() {
+func (l *leader) keepTime() {
 	for {
 		sleep := longestSleep
-		if due := pbs.Time(s.alarm.due.Load()); due != 0 {
+		if due := pbs.Time(l.alarm.due.Load()); due != 0 {
 			sleep = min(sleep, time.Until(due.Local()))
 		}
 		select {
-		case <-s.running.Done():
+		case <-l.running.Done():
 			return
-		case <-s.alarm.changed:
+		case <-l.alarm.changed:
 			continue
 		case <-time.After(sleep):
 		}
-		if !s.timeMatters(pbs.TimeOf(time.Now())) {
+		if !l.timeMatters(pbs.TimeOf(time.Now())) {
 			continue
 		}
-		if _, err := s.store.Apply(s.running, &state.Command{}); err != nil && s.running.Err() == nil {
-			s.fatal(err)
+		if l.order(&state.Command{}) != nil {
+			l.breathe()
 		}
 	}
 }
 
 // timeMatters reports whether a job is due, or history has been kept a
 // hundredth longer than it should.
-func (s *server) timeMatters(now pbs.Time) (matters bool) {
-	s.store.Read(func(view store.View) {
+func (l *leader) timeMatters(now pbs.Time) (matters bool) {
+	l.store.Read(func(view store.View) {
 		due, retention := view.NextDue(), view.Retention()
 		matters = due != 0 && due <= now || now.Since(view.Counters().Horizon) > retention+retention/100
 	})

@@ -15,7 +15,7 @@ import (
 // describer turns records into what one caller may see. It lasts for one look
 // at the state.
 type describer struct {
-	*server
+	*leader
 	view   store.View
 	caller pbs.Caller
 	now    pbs.Time
@@ -24,10 +24,10 @@ type describer struct {
 	environments map[pbs.Digest][]byte
 }
 
-func (s *server) describing(caller pbs.Caller, look func(*describer)) {
-	s.store.Read(func(view store.View) {
+func (l *leader) describing(caller pbs.Caller, look func(*describer)) {
+	l.store.Read(func(view store.View) {
 		look(&describer{
-			server: s, view: view, caller: caller, now: pbs.TimeOf(time.Now()),
+			leader: l, view: view, caller: caller, now: pbs.TimeOf(time.Now()),
 			reasons: map[state.Class]string{}, environments: map[pbs.Digest][]byte{},
 		})
 	})
@@ -100,9 +100,9 @@ func (d *describer) hideResources(status *pbs.JobStatus) {
 
 // addHome looks up the home directory if the job's paths may need it. That can
 // be slow, so it is done outside the store's lock.
-func (s *server) addHome(status *pbs.JobStatus) {
+func (l *leader) addHome(status *pbs.JobStatus) {
 	if spec := status.Spec; spec.Keep != "" || spec.Stdout.Path != "" || spec.Stderr.Path != "" || spec.InitDir == "" && status.Run != nil {
-		if account, err := s.accounts.ByName(spec.User()); err == nil {
+		if account, err := l.accounts.ByName(spec.User()); err == nil {
 			status.Home = pbs.Text(account.Home)
 		}
 	}
@@ -174,6 +174,9 @@ func (d *describer) whyWaiting(job *pbs.Job) string {
 	switch {
 	case job.Holds&pbs.SystemHold != 0 && job.Comment != "":
 		return job.Comment
+	case job.Unreconciled:
+		return fmt.Sprintf("%sJob is held because the cluster was restored to its state of %s, and it may have run since; if it has not, qrls it",
+			state.NotRunning, commentTime(d.view.Roster().Gap.Since))
 	case job.Holds != 0:
 		return fmt.Sprintf("%sJob is held, until qrls -h %s", state.NotRunning, job.Holds)
 	case job.Unmet > 0:

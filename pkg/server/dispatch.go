@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
@@ -15,7 +16,10 @@ type nodeStream = api.Stream[api.ToNode, api.FromNode]
 // nodeSession is one pbsmom's connection.
 type nodeSession struct {
 	*nodeStream
+	name  string
 	hello *api.Hello
+	// strays are the runs that go on though no job is known for them.
+	strays []pbs.RunID
 	// reconciled is true once the node has been told all that it missed. From
 	// then on it is told each change.
 	reconciled bool
@@ -28,6 +32,8 @@ type nodeSession struct {
 type nodeSessions struct {
 	mu     sync.Mutex
 	byName map[string]*nodeSession
+	// heard has the nodes that have had a session in this term.
+	heard map[string]bool
 	// The subjobs of an array come one after another with the same content.
 	script, environment state.Content
 }
@@ -36,18 +42,18 @@ type nodeSessions struct {
 func (n *nodeSessions) claim(session *nodeSession) error {
 	for {
 		n.mu.Lock()
-		earlier := n.byName[session.hello.Node]
+		earlier := n.byName[session.name]
 		if earlier == nil {
 			if n.byName == nil {
-				n.byName = map[string]*nodeSession{}
+				n.byName, n.heard = map[string]*nodeSession{}, map[string]bool{}
 			}
-			n.byName[session.hello.Node] = session
+			n.byName[session.name], n.heard[session.name] = session, true
 		}
 		n.mu.Unlock()
 		if earlier == nil {
 			return nil
 		}
-		if earlier.hello.Journal != session.hello.Journal {
+		if earlier.hello.Journal != session.hello.Journal || earlier.hello.Boot != session.hello.Boot {
 			return fmt.Errorf("another pbsmom, on %s, is connected under this name: give each its own", earlier.hello.Host)
 		}
 		earlier.Close()
@@ -55,10 +61,16 @@ func (n *nodeSessions) claim(session *nodeSession) error {
 	}
 }
 
+func (n *nodeSessions) hasHeard(node string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.heard[node]
+}
+
 func (n *nodeSessions) release(session *nodeSession) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	delete(n.byName, session.hello.Node)
+	delete(n.byName, session.name)
 	for _, answer := range session.deliveries {
 		answer <- "the connection was lost"
 	}
@@ -70,26 +82,29 @@ func (n *nodeSessions) release(session *nodeSession) {
 func (n *nodeSessions) reconcile(view store.View, session *nodeSession) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	name := session.hello.Node
+	name := session.name
 	known := map[pbs.RunID]bool{}
 	var superseded []pbs.RunID
-	for _, noted := range session.hello.Runs {
-		run := noted.ID
-		if job := view.JobOf(run); job == nil || job.Run.Node() != name {
-			superseded = append(superseded, run)
-		} else {
-			known[run] = true
+	host := view.Host(name)
+	if host == nil {
+		return
+	}
+	session.strays = host.Strays
+	for _, run := range session.hello.Runs {
+		switch job := view.JobOf(run.ID); {
+		case job != nil && job.Run.Node() == name:
+			known[run.ID] = true
 			session.Send(api.ToNode{Control: controlOf(view, job)})
+		case !slices.Contains(host.Strays, run.ID):
+			superseded = append(superseded, run.ID)
 		}
 	}
 	if superseded != nil {
 		session.Send(api.ToNode{Forget: superseded})
 	}
-	if host := view.Host(name); host != nil {
-		for _, job := range host.Jobs() {
-			if job.Run.Node() == name && !known[job.Run.ID] {
-				session.Send(n.startOf(view, job))
-			}
+	for _, job := range host.Jobs() {
+		if job.Run.Node() == name && !known[job.Run.ID] {
+			session.Send(n.startOf(view, job))
 		}
 	}
 	session.reconciled = true

@@ -3,17 +3,13 @@ package server
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"net"
 	"net/http"
-	"net/http/pprof"
-	"os"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/store"
-	"github.com/peerbatch/peerbatch/pkg/trust"
 )
 
 const (
@@ -27,162 +23,133 @@ type call struct {
 	*http.Request
 	w      http.ResponseWriter
 	caller pbs.Caller
-	// trusted is root or the user that the daemons run as.
-	trusted bool
+	// privileged is root or the daemons' own user, on a server's host.
+	privileged bool
+	share      *share
 }
 
-// unavailable is a failure after which the client should try again.
-type unavailable struct{ error }
+type handler func(*call) error
 
-func (s *server) routes() http.Handler {
+type callKey struct{}
+
+func (l *leader) newRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
-	for pattern, handle := range map[string]func(*call) error{
-		"POST " + api.PathJobs:          exchange(s.submit),
-		"POST " + api.PathActions:       exchange(s.act),
-		"POST " + api.PathManage:        exchange(s.manage),
-		"POST " + api.PathTerminate:     exchange(s.terminate),
-		"POST " + api.PathQuery:         withBody(s.list),
-		"POST " + api.PathWait:          withBody(s.wait),
-		"GET " + api.PathJobs:           func(c *call) error { return s.list(c, &api.Query{}) },
-		"GET " + api.PathJobs + "/{id}": s.getJob,
-		"GET " + api.PathCluster:        s.getCluster,
-		"GET " + api.PathNodes:          s.getNodes,
-		"GET " + api.PathNode:           trustedOnly(s.serveNode),
-		"GET " + api.PathScheduler:      trustedOnly(s.serveScheduler),
-		"GET /debug/pprof/{name}":       trustedOnly(profile),
+	for pattern, handle := range map[string]handler{
+		"POST " + api.PathJobs:          exchange(l.submit),
+		"POST " + api.PathActions:       exchange(l.act),
+		"POST " + api.PathManage:        exchange(l.manage),
+		"POST " + api.PathTerminate:     exchange(l.terminate),
+		"POST " + api.PathDead:          exchange(l.declareDead),
+		"POST " + api.PathTokens:        forManagers(exchange(l.invite)),
+		"POST " + api.PathRemove:        forManagers(exchange(l.remove)),
+		"POST " + api.PathQuery:         l.reading(withBody(l.list)),
+		"POST " + api.PathWait:          l.reading(withBody(l.wait)),
+		"GET " + api.PathJobs:           l.reading(func(c *call) error { return l.list(c, &api.Query{}) }),
+		"GET " + api.PathJobs + "/{id}": l.reading(l.getJob),
+		"GET " + api.PathCluster:        l.reading(l.getCluster),
+		"GET " + api.PathNodes:          l.reading(l.getNodes),
+		"GET " + api.PathMembers:        l.reading(l.getMembers),
+		"GET " + api.PathBackup:         forManagers(l.reading(l.backup)),
+		"GET " + api.PathScheduler:      l.serveScheduler,
 		"/":                             unknownPath,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			c, err := s.identify(w, r)
-			if err == nil {
-				err = handle(c)
-			}
-			if err != nil {
-				refuse(w, err)
+			c, _ := r.Context().Value(callKey{}).(*call)
+			c.Request = r
+			if err := handle(c); err != nil {
+				link.Refuse(w, err)
 			}
 		})
 	}
 	return mux
 }
 
-func unknownPath(c *call) error {
-	return pbs.ErrInvalidRequest.Because("this server has no %s %s", c.Method, c.URL.Path)
-}
-
-func profile(c *call) error {
-	if name := c.PathValue("name"); name == "profile" {
-		pprof.Profile(c.w, c.Request)
-	} else {
-		pprof.Handler(name).ServeHTTP(c.w, c.Request)
+// answer serves a user's request, for which that host vouches.
+func (l *leader) answer(w http.ResponseWriter, r *http.Request, host *pbs.Member, voucher link.Voucher) (err error) {
+	c := &call{w: w, privileged: host.Role == pbs.ServerHost && voucher.Privileged}
+	l.store.Read(func(view store.View) { c.caller, err = believe(view, host, voucher) })
+	if err != nil {
+		return err
 	}
+	c.share = l.shares.of(c.caller.User)
+	l.routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, c)))
 	return nil
 }
 
-type connKey struct{}
-
-func withConn(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, connKey{}, conn)
+func unknownPath(c *call) error {
+	return pbs.ErrInvalidRequest.Because("this server has no %s %s for users", c.Method, c.URL.Path)
 }
 
-// identify asks the kernel who is calling. Nothing in the request has a say.
-func (s *server) identify(w http.ResponseWriter, r *http.Request) (*call, error) {
-	conn, _ := r.Context().Value(connKey{}).(net.Conn)
-	uid, err := trust.PeerUID(conn)
-	if err != nil {
-		return nil, err
-	}
-	account, err := s.accounts.ByUID(uid)
-	if errors.Is(err, trust.ErrNoAccount) {
-		return nil, pbs.ErrBadUser.Because("user id %d has no account on %s", uid, s.host)
-	} else if err != nil {
-		return nil, err
-	}
-	c := &call{Request: r, w: w, trusted: uid == 0 || int(uid) == os.Getuid()}
-	c.caller = pbs.Caller{User: account.Name, Host: s.host, Root: uid == 0}
-	for _, group := range account.Groups {
-		c.caller.Groups = append(c.caller.Groups, group.Name)
-	}
-	if c.trusted {
-		c.caller.Role = pbs.ManagerRole
-	} else {
-		s.store.Read(func(view store.View) { c.caller.Role = view.RoleOf(c.caller) })
-	}
-	return c, nil
-}
-
-func trustedOnly(handle func(*call) error) func(*call) error {
+func forManagers(handle handler) handler {
 	return func(c *call) error {
-		if !c.trusted {
-			return pbs.ErrUnauthorized.Because("only root and the server's own user may use %s", c.URL.Path)
+		if c.caller.Role < pbs.ManagerRole {
+			return pbs.ErrUnauthorized.Because("this needs a manager, on a server's host or one that joined with --admin")
 		}
 		return handle(c)
 	}
 }
 
-func withBody[Body any](handle func(*call, *Body) error) func(*call) error {
+// reading keeps a leader that has been deposed unawares from showing stale state.
+func (l *leader) reading(handle handler) handler {
 	return func(c *call) error {
-		if c.ContentLength > maxBodyBytes {
-			return pbs.ErrInvalidRequest.Because("the request has %d bytes, and the limit is %d", c.ContentLength, maxBodyBytes)
+		if err := l.confirm(c.Context()); err != nil {
+			return err
 		}
-		decoder := json.NewDecoder(http.MaxBytesReader(c.w, c.Body, maxBodyBytes))
-		decoder.DisallowUnknownFields()
-		body := new(Body)
-		if err := decoder.Decode(body); err != nil {
-			return pbs.ErrInvalidRequest.Because("reading the request: %v", err)
+		return handle(c)
+	}
+}
+
+func (l *leader) confirm(ctx context.Context) error {
+	if l.store.Confirm(ctx, l.term) != nil {
+		return errNotLeading
+	}
+	return nil
+}
+
+func decodeBody[Body any](w http.ResponseWriter, r *http.Request, most int64) (*Body, error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, most))
+	decoder.DisallowUnknownFields()
+	body := new(Body)
+	if err := decoder.Decode(body); err != nil {
+		return nil, pbs.ErrInvalidRequest.Because("reading the request: %v", err)
+	}
+	return body, nil
+}
+
+func withBody[Body any](handle func(*call, *Body) error) handler {
+	return func(c *call) error {
+		size := c.ContentLength
+		if size > maxBodyBytes {
+			return pbs.ErrInvalidRequest.Because("the request has %d bytes, and the limit is %d", size, maxBodyBytes)
+		} else if size < 0 {
+			size = maxBodyBytes
+		}
+		if err := c.share.bodies.Acquire(c.Context(), size); err != nil {
+			return link.Retry{Cause: err}
+		}
+		defer c.share.bodies.Release(size)
+		body, err := decodeBody[Body](c.w, c.Request, maxBodyBytes)
+		if err != nil {
+			return err
 		}
 		return handle(c, body)
 	}
 }
 
-func exchange[Body, Answer any](handle func(*call, *Body) (Answer, error)) func(*call) error {
+// exchange is a handler of changes.
+func exchange[Body, Answer any](handle func(*call, *Body, *state.Command) (Answer, error)) handler {
 	return withBody(func(c *call, body *Body) error {
-		answer, err := handle(c, body)
+		id := c.Header.Get(api.RequestIDHeader)
+		if len(id) > maxRequestIDLength {
+			return pbs.ErrInvalidRequest.Because("%s has %d characters, and the limit is %d", api.RequestIDHeader, len(id), maxRequestIDLength)
+		}
+		if c.caller.User == "" {
+			return pbs.ErrUnauthorized.Because("root on %s may only look, since that host did not join with --admin: use an ordinary account, or a server's host", c.caller.Host)
+		}
+		answer, err := handle(c, body, &state.Command{Request: id, Caller: c.caller})
 		if err == nil {
-			respond(c.w, http.StatusOK, answer)
+			link.Respond(c.w, http.StatusOK, answer)
 		}
 		return err
 	})
-}
-
-func respond[Answer any](w http.ResponseWriter, status int, answer Answer) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(answer) // a client that has gone retries by request id
-}
-
-func refuse(w http.ResponseWriter, err error) {
-	refusal, status := pbs.AsError(err), http.StatusBadRequest
-	switch refusal.Code {
-	case pbs.ErrSystem:
-		status = http.StatusInternalServerError
-	case pbs.ErrUnauthorized:
-		status = http.StatusForbidden
-	case pbs.ErrUnknownJob:
-		status = http.StatusNotFound
-	}
-	if _, retry := errors.AsType[unavailable](err); retry {
-		status = http.StatusServiceUnavailable
-	}
-	respond(w, status, refusal)
-}
-
-// command starts a command in the caller's name, under the request's id.
-func (c *call) command() (*state.Command, error) {
-	id := c.Header.Get(api.RequestIDHeader)
-	if len(id) > maxRequestIDLength {
-		return nil, pbs.ErrInvalidRequest.Because("%s has %d characters, and the limit is %d", api.RequestIDHeader, len(id), maxRequestIDLength)
-	}
-	return &state.Command{Request: id, Caller: c.caller}, nil
-}
-
-// apply commits a command, and turns its refusal into an error.
-func (s *server) apply(ctx context.Context, command *state.Command) (state.Outcome, error) {
-	outcome, err := s.store.Apply(ctx, command)
-	if err != nil {
-		return outcome, unavailable{err}
-	}
-	if outcome.Refusal != nil {
-		return outcome, outcome.Refusal
-	}
-	return outcome, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
 )
@@ -18,16 +19,16 @@ const pageSize = 128
 
 // lineWriter streams an answer as one JSON value a line.
 type lineWriter struct {
-	*server
+	*leader
 	buffer  *bufio.Writer
 	encoder *json.Encoder
 	err     error
 }
 
-func (s *server) newLineWriter(c *call) *lineWriter {
+func (l *leader) newLineWriter(c *call) *lineWriter {
 	c.w.Header().Set("Content-Type", "application/x-ndjson")
 	buffer := bufio.NewWriterSize(c.w, 16<<10)
-	return &lineWriter{server: s, buffer: buffer, encoder: json.NewEncoder(buffer)}
+	return &lineWriter{leader: l, buffer: buffer, encoder: json.NewEncoder(buffer)}
 }
 
 func (w *lineWriter) write(lines []api.Listed) {
@@ -50,16 +51,21 @@ func (w *lineWriter) flush() {
 // listing is one query being answered.
 type listing struct {
 	*lineWriter
-	caller pbs.Caller
-	query  *api.Query
-	queue  string
+	*call
+	query *api.Query
+	queue string
 }
 
-func (s *server) list(c *call, query *api.Query) (err error) {
-	l := &listing{caller: c.caller, query: query}
+func (l *leader) list(c *call, query *api.Query) (err error) {
+	q := &listing{call: c, query: query}
+	done, err := c.share.list(c.Context())
+	defer done()
+	if err != nil {
+		return link.Retry{Cause: err}
+	}
 	var reordered []*pbs.Job
-	s.describing(c.caller, func(d *describer) {
-		l.queue, err = d.checkQuery(query)
+	l.describing(c.caller, func(d *describer) {
+		q.queue, err = d.checkQuery(query)
 		if len(query.Jobs) == 0 {
 			reordered = d.view.Reordered()
 		}
@@ -67,13 +73,13 @@ func (s *server) list(c *call, query *api.Query) (err error) {
 	if err != nil {
 		return err
 	}
-	l.lineWriter = s.newLineWriter(c)
-	defer l.flush()
+	q.lineWriter = l.newLineWriter(c)
+	defer q.flush()
 	if len(query.Jobs) == 0 {
-		l.all(reordered)
+		q.all(reordered)
 	}
 	for _, ref := range query.Jobs {
-		l.named(ref)
+		q.named(ref)
 	}
 	return nil
 }
@@ -94,24 +100,27 @@ func (d *describer) checkQuery(query *api.Query) (queue string, err error) {
 }
 
 // page describes some jobs under the lock, then sends them.
-func (l *listing) page(read func(d *describer, add func(api.Listed))) {
+func (q *listing) page(read func(d *describer, add func(api.Listed))) {
 	var lines []api.Listed
-	l.describing(l.caller, func(d *describer) {
+	q.describing(q.caller, func(d *describer) {
 		read(d, func(line api.Listed) { lines = append(lines, line) })
 	})
-	l.write(lines)
+	if q.write(lines); q.share.spendOn(q.Context(), q.query.View, len(lines)) != nil {
+		// An answer that ended in good order would pass for the whole list.
+		panic(http.ErrAbortHandler)
+	}
 }
 
 // all lists the jobs that pass the filters, in the order of submission as
 // qorder has changed it.
-func (l *listing) all(reordered []*pbs.Job) {
+func (q *listing) all(reordered []*pbs.Job) {
 	moved := map[pbs.JobID]bool{}
 	for _, job := range reordered {
 		moved[job.ID] = true
 	}
-	for next, more := uint64(0), true; more && l.err == nil; {
+	for next, more := uint64(0), true; more && q.err == nil; {
 		var jobs []*pbs.Job
-		l.describing(l.caller, func(d *describer) { jobs = d.view.Page(next, pageSize, l.query.History) })
+		q.describing(q.caller, func(d *describer) { jobs = d.view.Page(next, pageSize, q.query.History) })
 		if more = len(jobs) == pageSize; more {
 			next = jobs[pageSize-1].ID.Seq + 1
 		}
@@ -123,30 +132,30 @@ func (l *listing) all(reordered []*pbs.Job) {
 			}
 			jobs, reordered = slices.Insert(jobs, at, reordered[0]), reordered[1:]
 		}
-		l.filtered(jobs)
+		q.filtered(jobs)
 	}
 }
 
 // filtered lists one page, stopping after each array for its subjobs.
-func (l *listing) filtered(jobs []*pbs.Job) {
+func (q *listing) filtered(jobs []*pbs.Job) {
 	for len(jobs) > 0 {
 		var array *pbs.Job
-		l.page(func(d *describer, add func(api.Listed)) {
+		q.page(func(d *describer, add func(api.Listed)) {
 			for ; len(jobs) > 0 && array == nil; jobs = jobs[1:] {
 				job := d.current(jobs[0])
-				if job == nil || !l.covers(d, job) {
+				if job == nil || !q.covers(d, job) {
 					continue
 				}
-				if l.wants(d, job) {
-					add(d.line(job, l.query.View))
+				if q.wants(d, job) {
+					add(d.line(job, q.query.View))
 				}
-				if job.Array != nil && l.query.Subjobs {
+				if job.Array != nil && q.query.Subjobs {
 					array = job
 				}
 			}
 		})
 		if array != nil {
-			l.subjobs(array, array.Spec.Indices)
+			q.subjobs(array, array.Spec.Indices)
 		}
 	}
 }
@@ -163,27 +172,27 @@ func (d *describer) current(job *pbs.Job) *pbs.Job {
 }
 
 // covers applies the filters that an array and its subjobs pass or fail together.
-func (l *listing) covers(d *describer, job *pbs.Job) bool {
-	if job.End != nil && (!l.query.History || !d.view.Remembers(job, d.now)) {
+func (q *listing) covers(d *describer, job *pbs.Job) bool {
+	if job.End != nil && (!q.query.History || !d.view.Remembers(job, d.now)) {
 		return false
 	}
-	owned := len(l.query.Users) == 0 || slices.Contains(l.query.Users, job.Spec.Owner) ||
-		pbs.AccessList(l.query.Users).Admits(job.Spec.Host, job.Spec.Owner)
-	return owned && d.maySee(job) && (l.queue == "" || job.Queue == l.queue)
+	owned := len(q.query.Users) == 0 || slices.Contains(q.query.Users, job.Spec.Owner) ||
+		pbs.AccessList(q.query.Users).Admits(job.Spec.Host, job.Spec.Owner)
+	return owned && d.maySee(job) && (q.queue == "" || job.Queue == q.queue)
 }
 
-func (l *listing) wants(d *describer, job *pbs.Job) bool {
-	return len(l.query.Jobs) > 0 || l.query.States == "" || strings.Contains(l.query.States, string(d.shownState(job)))
+func (q *listing) wants(d *describer, job *pbs.Job) bool {
+	return len(q.query.Jobs) > 0 || q.query.States == "" || strings.Contains(q.query.States, string(d.shownState(job)))
 }
 
-func (l *listing) subjobs(array *pbs.Job, indices pbs.Indices) {
+func (q *listing) subjobs(array *pbs.Job, indices pbs.Indices) {
 	var chunk []int
 	send := func() {
-		l.page(func(d *describer, add func(api.Listed)) {
+		q.page(func(d *describer, add func(api.Listed)) {
 			if latest := d.current(array); latest != nil {
 				for _, index := range chunk {
-					if job := d.view.Subjob(latest, index); l.wants(d, job) {
-						add(d.line(job, l.query.View))
+					if job := d.view.Subjob(latest, index); q.wants(d, job) {
+						add(d.line(job, q.query.View))
 					}
 				}
 			}
@@ -192,7 +201,7 @@ func (l *listing) subjobs(array *pbs.Job, indices pbs.Indices) {
 	}
 	for index := range indices.All() {
 		if chunk = append(chunk, index); len(chunk) == pageSize {
-			if send(); l.err != nil {
+			if send(); q.err != nil {
 				return
 			}
 		}
@@ -221,42 +230,42 @@ func (d *describer) failure(ref pbs.Ref, refusal *pbs.Error) api.Listed {
 	return api.Listed{Failure: &pbs.Failure{Job: ref.At(d.view.Config().Name), Error: refusal}}
 }
 
-func (l *listing) named(ref pbs.Ref) {
+func (q *listing) named(ref pbs.Ref) {
 	var job *pbs.Job
 	var indices pbs.Indices
-	l.page(func(d *describer, add func(api.Listed)) {
+	q.page(func(d *describer, add func(api.Listed)) {
 		var refusal *pbs.Error
 		switch job, indices, refusal = d.lookUp(ref); {
 		case refusal != nil || job.End == nil:
 		case !d.view.Remembers(job, d.now):
 			refusal = pbs.ErrUnknownJob.Err()
-		case !l.query.History:
+		case !q.query.History:
 			refusal = pbs.ErrJobFinished.Err()
 		}
 		if refusal != nil {
 			indices = nil
 			add(d.failure(ref, refusal))
 		} else if len(indices) == 0 {
-			add(d.line(job, l.query.View))
-			if l.query.Subjobs {
+			add(d.line(job, q.query.View))
+			if q.query.Subjobs {
 				indices = job.Spec.Indices
 			}
 		}
 	})
 	if len(indices) > 0 {
-		l.subjobs(job, indices)
+		q.subjobs(job, indices)
 	}
 }
 
 // getJob is the short way for curl: one job in full, finished or not.
-func (s *server) getJob(c *call) error {
+func (l *leader) getJob(c *call) error {
 	var id pbs.JobID
 	if err := id.UnmarshalText([]byte(c.PathValue("id"))); err != nil {
 		return pbs.ErrInvalidRequest.Because("%v", err)
 	}
 	var status *pbs.JobStatus
 	var refusal *pbs.Error
-	s.describing(c.caller, func(d *describer) {
+	l.describing(c.caller, func(d *describer) {
 		var job *pbs.Job
 		if job, refusal = d.one(id.Ref()); refusal == nil {
 			status = d.status(job, true)
@@ -265,8 +274,8 @@ func (s *server) getJob(c *call) error {
 	if refusal != nil {
 		return refusal
 	}
-	s.addHome(status)
-	respond(c.w, http.StatusOK, status)
+	l.addHome(status)
+	link.Respond(c.w, http.StatusOK, status)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
@@ -10,82 +11,136 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/store"
+	"github.com/peerbatch/peerbatch/pkg/trust"
 )
 
-// session upgrades a call to a daemon's session and runs it. When the server
-// stops, what has been sent gets a moment to leave.
-func session[Out, In any](s *server, c *call, run func(*api.Stream[Out, In])) error {
-	s.work.Add(1)
-	defer s.work.Done()
-	stream, err := api.AcceptSession[Out, In](c.w, c.Request)
+// session upgrades a request to a daemon's session and runs it. It ends with
+// the term or the request, and what has been sent gets a moment to leave.
+func session[Out, In any](l *leader, w http.ResponseWriter, r *http.Request, run func(*api.Stream[Out, In])) error {
+	if err := l.begin(); err != nil {
+		return err
+	}
+	defer l.work.Done()
+	stream, err := api.AcceptSession[Out, In](w, r)
 	if err != nil {
 		return pbs.ErrInvalidRequest.Because("%v", err)
 	}
-	defer stream.Close()
-	defer context.AfterFunc(s.running, func() {
-		defer time.AfterFunc(time.Second, stream.Close).Stop()
+	end := func() {
+		defer time.AfterFunc(shortPause, stream.Close).Stop()
 		stream.Flush()
 		stream.Close()
-	})()
-	run(stream)
-	if s.running.Err() != nil {
-		stream.Flush()
 	}
+	defer end()
+	defer context.AfterFunc(l.running, end)()
+	defer context.AfterFunc(r.Context(), end)()
+	run(stream)
 	return nil
 }
 
-func (s *server) serveNode(c *call) error {
-	return session(s, c, func(stream *nodeStream) {
-		first, err := stream.Receive()
-		if err != nil || first.Hello == nil {
+func (l *leader) serveNode(w http.ResponseWriter, r *http.Request, host *pbs.Member, holder trust.Holder) error {
+	return session(l, w, r, func(stream *nodeStream) {
+		ctx, cancel := context.WithCancel(l.running)
+		defer cancel()
+		go l.keepInformed(ctx, stream, holder)
+		var message api.FromNode
+		var err error
+		// A login node sends nothing but heartbeats, and anything else means nothing.
+		for err == nil && (message.Hello == nil || host.Role != pbs.ComputeHost) {
+			message, err = stream.Receive()
+		}
+		if err != nil {
 			return
 		}
-		session := &nodeSession{nodeStream: stream, hello: first.Hello, deliveries: map[string]chan<- string{}, ended: make(chan struct{})}
-		if err = pbs.CheckHostName(first.Hello.Node); err == nil {
-			err = s.attendNode(session, first)
-		}
-		if s.running.Err() == nil {
-			s.Log.Warn("node session ended", "node", first.Hello.Node, "error", err)
+		session := &nodeSession{nodeStream: stream, name: host.Name, hello: message.Hello, deliveries: map[string]chan<- string{}, ended: make(chan struct{})}
+		if err := l.attendNode(session, message); l.running.Err() == nil {
+			l.Log.Warn("node session ended", "node", host.Name, "error", err)
 		}
 	})
 }
 
-func (s *server) attendNode(session *nodeSession, message api.FromNode) (err error) {
-	if err := s.nodes.claim(session); err != nil {
+// keepInformed tells a node of the servers, and renews its certificate in time.
+func (l *leader) keepInformed(ctx context.Context, stream *nodeStream, holder trust.Holder) {
+	var told []string
+	for ctx.Err() == nil {
+		var lifetime time.Duration
+		var news <-chan struct{}
+		l.store.Read(func(view store.View) {
+			lifetime, news = view.Config().Server.CertificateLifetime.Std(), l.visitors.alerted()
+			if servers := view.Roster().Addresses(); !slices.Equal(servers, told) {
+				stream.Send(api.ToNode{Welcome: &api.Welcome{Epoch: l.store.Epoch(), Term: l.term, Servers: servers}})
+				told = servers
+			}
+		})
+		select {
+		case <-ctx.Done():
+		case <-news:
+		case <-time.After(time.Until(holder.RenewalDue(lifetime))):
+			certificate, err := l.authority.Issue(holder.Name, holder.Role, holder.Key, lifetime)
+			if err != nil {
+				l.Log.Error("cannot renew a certificate", "node", holder.Name, "error", err)
+				return
+			}
+			stream.Send(api.ToNode{Certificate: certificate})
+			holder.Issued, holder.Expires = time.Now(), time.Now().Add(lifetime)
+		}
+	}
+}
+
+func (l *leader) attendNode(session *nodeSession, message api.FromNode) (err error) {
+	if err := l.nodes.claim(session); err != nil {
 		return err
 	}
-	defer s.nodes.release(session)
-	hello := session.hello
-	up := &state.NodeUp{Name: hello.Node, Mom: hello.Host, Journal: hello.Journal, Resources: hello.Resources}
-	if _, err := s.apply(s.running, &state.Command{NodeUp: up}); err != nil {
+	defer l.nodes.release(session)
+	if err := l.order(&state.Command{NodeUp: l.nodeUp(session)}); err != nil {
 		return err
 	}
-	s.store.Read(func(view store.View) { s.nodes.reconcile(view, session) })
-	s.Log.Info("node connected", "node", hello.Node, "runs", len(hello.Runs))
+	l.store.Read(func(view store.View) { l.nodes.reconcile(view, session) })
+	l.Log.Info("node connected", "node", session.name, "runs", len(session.hello.Runs))
 
 	const resultBacklog = 1024
 	results, committed := make(chan []pbs.Result, resultBacklog), make(chan error)
-	go func() { committed <- s.commitResults(session, results) }()
+	go func() { committed <- l.commitResults(session, results) }()
 	for ; err == nil; message, err = session.Receive() {
 		if len(message.Results) > 0 {
 			results <- message.Results
 		}
 		if len(message.Samples) > 0 {
-			s.takeSamples(hello.Node, message.Samples)
+			l.takeSamples(session.name, message.Samples)
 		}
 		if message.Delivered != nil {
-			s.nodes.delivered(session, message.Delivered)
+			l.nodes.delivered(session, message.Delivered)
 		}
 	}
 	close(results)
 	err = errors.Join(err, <-committed)
-	_, downErr := s.apply(s.running, &state.Command{NodeDown: &state.NodeDown{Name: hello.Node}})
-	return errors.Join(err, downErr)
+	// A hand-over that is refused or fails leaves this server the leader.
+	for l.order(&state.Command{NodeDown: &state.NodeDown{Name: session.name}}) != nil && l.breathe() {
+		continue
+	}
+	return err
+}
+
+// nodeUp puts in the log only those of a node's runs that the state machine needs.
+func (l *leader) nodeUp(session *nodeSession) *state.NodeUp {
+	hello := session.hello
+	up := &state.NodeUp{Name: session.name, Mom: hello.Host, Journal: hello.Journal, Resources: hello.Resources}
+	l.store.Read(func(view store.View) {
+		host := view.Host(session.name)
+		for _, run := range hello.Runs {
+			if run.ID < view.Roster().Gap.Fresh {
+				up.Earlier = append(up.Earlier, run)
+			}
+			if host != nil && host.Journal != hello.Journal {
+				up.Salvaged = append(up.Salvaged, run.ID)
+			}
+		}
+	})
+	return up
 }
 
 // commitResults puts the results that arrive during one commit into the next.
 // After a failure it ends the session, so that the node sends them again.
-func (s *server) commitResults(session *nodeSession, results <-chan []pbs.Result) (err error) {
+func (l *leader) commitResults(session *nodeSession, results <-chan []pbs.Result) (err error) {
 	for batch := range results {
 		for range len(results) {
 			batch = append(batch, <-results...)
@@ -93,21 +148,27 @@ func (s *server) commitResults(session *nodeSession, results <-chan []pbs.Result
 		if err != nil {
 			continue
 		}
-		_, err = s.apply(s.running, &state.Command{Report: &state.Report{Node: session.hello.Node, Results: batch}})
-		if err != nil && s.running.Err() == nil {
+		_, err = l.apply(l.running, &state.Command{Report: &state.Report{Node: session.name, Results: batch}})
+		if err != nil && l.running.Err() == nil {
 			session.Close()
+		}
+		for _, result := range batch {
+			if err == nil && slices.Contains(session.strays, result.Run) {
+				l.Log.Warn("a run that the restored cluster does not know has ended", "node", session.name, "run", result.Run, "status", result.Status)
+				session.Send(api.ToNode{Forget: []pbs.RunID{result.Run}})
+			}
 		}
 	}
 	return err
 }
 
-func (s *server) takeSamples(node string, samples []pbs.Sample) {
-	s.store.Read(func(view store.View) {
+func (l *leader) takeSamples(node string, samples []pbs.Sample) {
+	l.store.Read(func(view store.View) {
 		samples = slices.DeleteFunc(samples, func(sample pbs.Sample) bool {
 			job := view.JobOf(sample.Run)
 			return job == nil || job.Run.Node() != node
 		})
-		s.usage.record(samples)
-		s.scheduler.measure(samples)
+		l.usage.record(samples)
+		l.scheduler.measure(samples)
 	})
 }

@@ -16,8 +16,11 @@ type schedulerStream = api.Stream[sched.ToScheduler, sched.FromScheduler]
 // cut off, to start again from the present state.
 const longestBacklog = 200_000
 
-// schedulerSession is the connection to pbssched. A newer one replaces it.
+// schedulerSession is the connection to pbssched. Every server's host may run
+// one: the first takes the seat, and the others wait for it.
 type schedulerSession struct {
+	seat chan struct{}
+
 	mu     sync.Mutex
 	stream *schedulerStream
 	// retired refuses all schedulers, so that a stopping server starts nothing.
@@ -26,24 +29,37 @@ type schedulerSession struct {
 	reasons map[state.Class]string
 }
 
-func (s *server) serveScheduler(c *call) error {
-	return session(s, c, func(stream *schedulerStream) {
-		s.store.Read(func(view store.View) { s.scheduler.attach(stream, view.Dump(), s.usage.all()) })
-		defer s.scheduler.detach(stream)
+func newSchedulerSession() schedulerSession { return schedulerSession{seat: make(chan struct{}, 1)} }
+
+func (l *leader) serveScheduler(c *call) error {
+	if !c.privileged {
+		return errPrivileged(c.Request)
+	}
+	select {
+	case l.scheduler.seat <- struct{}{}:
+		defer func() { <-l.scheduler.seat }()
+	case <-c.Context().Done():
+		return errNotLeading
+	case <-l.running.Done():
+		return errNotLeading
+	}
+	return session(l, c.w, c.Request, func(stream *schedulerStream) {
+		l.store.Read(func(view store.View) { l.scheduler.attach(stream, view.Dump(), l.usage.all()) })
+		defer l.scheduler.detach(stream)
 		for {
 			message, err := stream.Receive()
-			if err != nil || !s.scheduler.explain(stream, message.Reasons) {
+			if err != nil || !l.scheduler.explain(stream, message.Reasons) {
 				return
 			}
 			if message.Plan == nil {
 				continue
 			}
-			outcome, err := s.apply(s.running, &state.Command{Plan: message.Plan})
+			outcome, err := l.apply(l.running, &state.Command{Plan: message.Plan})
 			if err != nil {
 				return
 			}
 			for _, skipped := range outcome.Notes {
-				s.Log.Debug("a planned step no longer held", "step", skipped)
+				l.Log.Debug("a planned step no longer held", "step", skipped)
 			}
 			stream.Send(sched.ToScheduler{Ready: true})
 		}
@@ -56,9 +72,6 @@ func (p *schedulerSession) attach(stream *schedulerStream, dump []*state.Update,
 	if p.retired {
 		stream.Close()
 		return
-	}
-	if p.stream != nil {
-		p.stream.Close()
 	}
 	p.stream, p.reasons = stream, map[state.Class]string{}
 	for _, update := range dump {

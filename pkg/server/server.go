@@ -1,12 +1,16 @@
-// Package server is pbsserver: the API's handlers, and the leader's duties of
-// sending runs to nodes, changes to the scheduler, and mail.
+// Package server is pbsserver. Every server keeps a replica of the cluster and
+// takes its host's commands. The one that leads answers them all, and sends
+// runs to nodes, changes to the scheduler, and mail.
 package server
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
-	"io/fs"
+	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"sync"
@@ -14,6 +18,8 @@ import (
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/conf"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/mail"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
@@ -23,63 +29,65 @@ import (
 
 // Options configure a server.
 type Options struct {
-	// Dir holds the server's files, and ID is its name among the cluster's servers.
-	Dir, ID string
-	Conf    api.Conf
-	// AllowRoot lets root submit jobs to a new cluster.
-	AllowRoot bool
-	Log       *slog.Logger
+	// Dir is the folder that Init, Join or Restore has set up.
+	Dir string
+	Log *slog.Logger
+	// Level stands in for state.Level, to try out a cluster of mixed releases.
+	Level int
 }
 
-// ErrTerminated is what Run returns after qterm.
-var ErrTerminated = errors.New("stopped by qterm")
+// What Run returns when the server should not be started again.
+var (
+	ErrTerminated = errors.New("stopped by qterm")
+	ErrExpelled   = errors.New("this server no longer belongs to the cluster: to add it again, move its folder away and run pbsserver join")
+)
 
 // drainTime is how long requests under way get to finish at a stop.
 const drainTime = 5 * time.Second
 
 type server struct {
 	Options
-	host     string
-	store    *store.Store
-	accounts trust.Accounts
-	mailer   *mail.Sender
-	// leading is false while the log is replayed, which must send nothing.
-	leading atomic.Bool
+	*folder
+	host      string
+	store     *store.Store
+	clientTLS *tls.Config
+	relay     *link.Relay
+	accounts  trust.Accounts
+	mailer    *mail.Sender
+	visitors  visitors
+	// leader is set while this server leads and has applied all of its log. The
+	// relay's route names this server once it is ready for requests.
+	leader atomic.Pointer[leader]
 
-	// Their locks are taken after the store's, never before.
-	nodes     nodeSessions
-	scheduler schedulerSession
-	usage     usageTable
-	waiters   waiters
-	alarm     alarm
-
-	// running ends when the server is to stop; work waits for what then winds down.
-	running context.Context
-	stop    context.CancelCauseFunc
-	work    sync.WaitGroup
+	// stop ends Run.
+	stop context.CancelCauseFunc
 }
 
-// Run serves until the context ends or a manager runs qterm.
+// Run serves until the context ends, a manager runs qterm, or the server is removed.
 func Run(ctx context.Context, options Options) (err error) {
-	s := &server{Options: options, mailer: mail.NewSender(options.Log), alarm: newAlarm()}
+	options.Level = cmp.Or(options.Level, state.Level)
+	s := &server{Options: options, mailer: mail.NewSender(options.Log)}
 	defer s.mailer.Close()
-	s.running, s.stop = context.WithCancelCause(ctx)
+	ctx, s.stop = context.WithCancelCause(ctx)
 	defer s.stop(nil)
+	if s.folder, err = openFolder(options.Dir); err != nil {
+		return err
+	}
 	if s.host, err = os.Hostname(); err != nil {
 		return err
 	}
-	s.store, err = store.Open(store.Options{Dir: s.Dir, ID: s.ID, Log: s.Log, Observe: s.observe, Fatal: s.fatal})
+	if err := s.renewCertificate(); err != nil {
+		s.Log.Error("cannot save the renewed certificate", "error", err)
+	}
+	s.clientTLS = s.identity.ClientConfig()
+	s.relay = link.NewRelay(s.clientTLS)
+	s.store, err = store.Open(store.Options{Dir: s.dir, Self: s.self, Level: s.Level, Log: s.Log, Dial: s.dialRaft, Observe: s.observe, Fatal: s.fatal})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.store.Close()) }()
-	if err := s.lead(); err != nil {
-		if ctx.Err() != nil {
-			return nil
-		}
-		return err
-	}
-	return s.serve()
+	s.store.Read(s.checkExpulsion)
+	return s.serve(ctx)
 }
 
 func (s *server) fatal(err error) {
@@ -87,67 +95,99 @@ func (s *server) fatal(err error) {
 	os.Exit(1)
 }
 
-func (s *server) lead() error {
-	if err := s.store.Lead(s.running); err != nil {
+func (s *server) serve(ctx context.Context) error {
+	hosts, err := link.Listen(context.Background(), s.settings.Listen, s.identity.ServerConfig())
+	if err != nil {
+		return fmt.Errorf("%w: stop what uses that port, or change address or listen in %s/pbsserver.toml", err, s.dir)
+	}
+	defer hosts.Close()
+	commands := conf.ForCommands(s.dir, s.identity.Cluster())
+	if err := conf.WriteForCommands(commands); err != nil {
 		return err
 	}
-	s.leading.Store(true)
-	config := pbs.NewConfig(s.Conf.Server)
-	if s.AllowRoot {
-		config.Server.Roots = pbs.AccessList{"root"}
-	}
-	_, err := s.store.Apply(s.running, &state.Command{Lead: &state.Lead{Config: config}})
-	return err
-}
-
-func (s *server) serve() error {
-	// Only root can run other users' jobs, so only root's server lets them in.
-	mode := fs.FileMode(0o600)
-	if os.Getuid() == 0 {
-		mode = 0o666
-	}
-	listener, err := api.Listen(s.Conf.Socket, mode)
+	users, err := link.ListenForCommands(commands.Socket)
 	if err != nil {
 		return err
 	}
-	web := &http.Server{
-		Handler:           s.routes(),
-		ConnContext:       withConn,
-		ReadHeaderTimeout: time.Minute,
-		IdleTimeout:       time.Minute,
-		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	// These outlast ctx, so that the lead can be handed over first.
+	running, halt := context.WithCancel(context.Background())
+	defer halt()
+	var work sync.WaitGroup
+	webs := map[net.Listener]*http.Server{
+		hosts: link.NewServer(refusing(s.serveHost), s.Log), users: link.NewServer(refusing(s.serveUser), s.Log),
 	}
-	s.work.Go(func() { s.stop(web.Serve(listener)) })
-	s.work.Go(s.keepTime)
-	s.Log.Info("serving", "cluster", s.Conf.Server, "socket", s.Conf.Socket)
+	for listener, web := range webs {
+		work.Go(func() { s.stop(web.Serve(listener)) })
+	}
+	work.Go(func() { s.followElections(running) })
+	work.Go(func() { s.keepCertificate(running) })
+	s.Log.Info("serving", "cluster", commands.Server, "server", s.self.Name, "address", s.self.Address, "socket", commands.Socket)
 
-	<-s.running.Done()
-	cause := context.Cause(s.running)
-	if errors.Is(cause, ErrTerminated) {
+	<-ctx.Done()
+	cause := context.Cause(ctx)
+	if errors.Is(cause, ErrTerminated) || errors.Is(cause, ErrExpelled) {
 		// Commands wait for a server whose socket is still there.
-		cause = errors.Join(cause, os.Remove(s.Conf.Socket))
+		cause = errors.Join(cause, os.Remove(commands.Socket))
 	} else if errors.Is(cause, context.Canceled) {
 		cause = nil
 	}
+	if l := s.leader.Load(); l != nil {
+		l.handOver()
+	}
+	halt()
+	s.relay.Close()
 	draining, cancel := context.WithTimeout(context.Background(), drainTime)
 	defer cancel()
-	if web.Shutdown(draining) != nil {
-		cause = errors.Join(cause, web.Close())
+	for _, web := range webs {
+		work.Go(func() {
+			if web.Shutdown(draining) != nil {
+				_ = web.Close() // the clients that it cuts off try again
+			}
+		})
 	}
-	s.work.Wait()
+	work.Wait()
 	return cause
 }
 
-// observe does what a command's changes call for. It runs under the store's
-// lock, so everything that it sends leaves in the order of the log.
+func refusing(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := handle(w, r); err != nil {
+			link.Refuse(w, err)
+		}
+	})
+}
+
+// observe runs under the store's lock, so everything that it sends leaves in
+// the order of the log.
 func (s *server) observe(view store.View, changes *state.Changes) {
-	if !s.leading.Load() {
-		return
+	if changes.Roster != nil || changes.Members != nil {
+		s.visitors.follow(view, changes)
+		s.checkExpulsion(view)
 	}
-	s.nodes.follow(view, changes)
-	s.scheduler.follow(changes)
-	s.usage.follow(changes)
-	s.waiters.follow(changes)
-	s.alarm.set(view.NextDue())
-	s.mailer.Notify(view.Config(), changes.Events)
+	if l := s.leader.Load(); l != nil {
+		l.observe(view, changes)
+	}
+}
+
+// status is this server's account of itself.
+func (s *server) status() pbs.ServerStatus {
+	status := pbs.ServerStatus{Name: s.self.Name, Address: s.self.Address, Version: pbs.Version, Level: s.Level, DiskFull: !s.store.HasRoom(0)}
+	status.Applied, status.Stored = s.store.Progress()
+	switch standing := s.store.Standing(); {
+	case standing.Leads:
+		status.Standing = pbs.Leader
+	case standing.Campaigns:
+		status.Standing = pbs.Candidate
+	case standing.Votes:
+		status.Standing = pbs.Follower
+	default:
+		status.Standing = pbs.Joining
+	}
+	return status
+}
+
+func (s *server) compact() (*api.Compacted, error) {
+	before := s.store.Size()
+	err := s.store.Compact()
+	return &api.Compacted{Before: before, After: s.store.Size()}, err
 }

@@ -23,14 +23,10 @@ const (
 	keptNoteBytes     = 500
 )
 
-func (s *server) submit(c *call, submission *api.Submission) (*api.Submitted, error) {
-	command, err := c.command()
-	if err != nil {
-		return nil, err
-	}
+func (l *leader) submit(c *call, submission *api.Submission, command *state.Command) (_ *api.Submitted, err error) {
 	var config *pbs.Config
 	var repeated bool
-	s.store.Read(func(view store.View) {
+	l.store.Read(func(view store.View) {
 		config = view.Config()
 		_, repeated = view.Receipt(command)
 	})
@@ -42,12 +38,15 @@ func (s *server) submit(c *call, submission *api.Submission) (*api.Submitted, er
 		if command.Submit, err = newSubmit(c.caller, submission, config); err != nil {
 			return nil, err
 		}
-		if err := s.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
+		if err := l.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
 			return answer, err
+		}
+		if !l.store.HasRoom(int64(len(submission.Script) + len(submission.Environment))) {
+			return nil, l.noRoom()
 		}
 	}
 	// Even a repeated request goes through the log, which answers from its receipt.
-	outcome, err := s.apply(c.Context(), command)
+	outcome, err := l.apply(c.Context(), command)
 	if err != nil {
 		return nil, err
 	}
@@ -55,10 +54,19 @@ func (s *server) submit(c *call, submission *api.Submission) (*api.Submitted, er
 	return answer, nil
 }
 
+// noRoom lets another server take the job if one can.
+func (l *leader) noRoom() error {
+	if successor := l.successor(l.probeServers()); successor != nil && !successor.DiskFull && !l.store.HasRoom(0) {
+		signal(l.steward.wake)
+		return errNotLeading
+	}
+	return pbs.ErrUnavailable.Because("the disk of server %s is full, so no job is taken until there is room in %s; those that it has are safe", l.self.Name, l.dir)
+}
+
 // rehearse refuses a bad job before any of it reaches the log, and fills in
 // what the answer says about a good one.
-func (s *server) rehearse(command *state.Command, dryRun bool, answer *api.Submitted) (err error) {
-	s.store.Read(func(view store.View) {
+func (l *leader) rehearse(command *state.Command, dryRun bool, answer *api.Submitted) (err error) {
+	l.store.Read(func(view store.View) {
 		// An earlier copy of the request may just have filled the last place.
 		if _, repeated := view.Receipt(command); repeated {
 			return
@@ -74,7 +82,7 @@ func (s *server) rehearse(command *state.Command, dryRun bool, answer *api.Submi
 		}
 	})
 	if answer.Job != nil {
-		s.addHome(answer.Job)
+		l.addHome(answer.Job)
 	}
 	return err
 }

@@ -72,26 +72,26 @@ func (ws *waiters) take(w *waiter) map[uint64]*pbs.Job {
 	return changed
 }
 
-func (s *server) wait(c *call, request *api.Wait) error {
+func (l *leader) wait(c *call, request *api.Wait) error {
 	w := &waiter{open: map[uint64][]pbs.JobID{}, changed: map[uint64]*pbs.Job{}, progress: make(chan struct{}, 1), ended: make(chan struct{}, 1)}
 	defer func() {
 		for seq := range w.open {
-			s.waiters.remove(seq, w)
+			l.waiters.remove(seq, w)
 		}
 	}()
-	out := s.newLineWriter(c)
+	out := l.newLineWriter(c)
 	for refs := range slices.Chunk(request.Jobs, pageSize) {
 		var lines []api.Listed
-		s.describing(c.caller, func(d *describer) { lines = d.watch(w, refs) })
+		l.describing(c.caller, func(d *describer) { lines = d.watch(w, refs) })
 		out.write(lines)
 	}
 	for out.flush(); len(w.open) > 0 && out.err == nil; out.flush() {
-		if http.NewResponseController(c.w).Flush() != nil || !s.awaitNews(c, w) {
+		if http.NewResponseController(c.w).Flush() != nil || !l.awaitNews(c, w) {
 			// A stream that ended in good order would say that the jobs have.
 			panic(http.ErrAbortHandler)
 		}
 		var lines []api.Listed
-		s.describing(c.caller, func(d *describer) { lines = d.news(w) })
+		l.describing(c.caller, func(d *describer) { lines = d.news(w) })
 		out.write(lines)
 	}
 	return nil
@@ -116,7 +116,7 @@ func (d *describer) watch(w *waiter, refs []pbs.Ref) (lines []api.Listed) {
 	return lines
 }
 
-func (s *server) awaitNews(c *call, w *waiter) bool {
+func (l *leader) awaitNews(c *call, w *waiter) bool {
 	var overdue <-chan time.Time
 	for progress := w.progress; ; {
 		select {
@@ -128,7 +128,7 @@ func (s *server) awaitNews(c *call, w *waiter) bool {
 			return true
 		case <-c.Context().Done():
 			return false
-		case <-s.running.Done():
+		case <-l.running.Done():
 			return false
 		}
 	}

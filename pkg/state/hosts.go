@@ -44,6 +44,9 @@ func (h *Host) Jobs() []*pbs.Job {
 	return slices.SortedFunc(maps.Values(h.jobs), func(a, b *pbs.Job) int { return cmp.Compare(a.Run.ID, b.Run.ID) })
 }
 
+// Busy reports whether a job has a chunk here.
+func (h *Host) Busy() bool { return len(h.jobs) > 0 }
+
 // HasSuspended reports whether a job is suspended here.
 func (h *Host) HasSuspended() bool { return h.suspended > 0 }
 

@@ -24,6 +24,8 @@ type NodeUp struct {
 	Resources pbs.Resources `json:"resources"`
 	// Earlier has the node's runs from before the present epoch.
 	Earlier []pbs.NotedRun `json:"earlier,omitzero"`
+	// Salvaged has the runs that outlasted a change of Journal.
+	Salvaged []pbs.RunID `json:"salvaged,omitzero"`
 }
 
 // NodeDown is the end of a node's session. Its jobs stay as they are: silence
@@ -69,7 +71,9 @@ func (s *State) nodeUp(up *NodeUp) {
 	host := s.Host(up.Name)
 	if amnesia {
 		for _, job := range s.runsLedBy(host) {
-			s.lose(job, "node "+up.Name+" came back without the run")
+			if !slices.Contains(up.Salvaged, job.Run.ID) {
+				s.lose(job, "node "+up.Name+" came back without the run")
+			}
 		}
 	}
 	if strays := s.reconcile(host, up.Earlier); !slices.Equal(strays, host.Strays) {

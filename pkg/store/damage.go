@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 
 	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sys/unix"
 )
 
 // The files of a store.
@@ -42,7 +43,7 @@ func (s *Store) blame(file string, err error) error {
 		return nil
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return fmt.Errorf("another pbsserver is using %s: stop it, or choose another folder", s.options.Dir)
-	case innocent, isFull(err), isDenied(err):
+	case innocent, isFull(err), isAny(err, unix.EACCES, unix.EROFS, unix.ENOMEM, unix.EMFILE):
 		return fmt.Errorf("%s: %w", path, err)
 	case file == stateFile:
 		return fmt.Errorf("%s is damaged (%w). Move it away and start again: it is rebuilt from the snapshot and the log, and nothing is lost", path, err)

@@ -1,10 +1,10 @@
 package store
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,8 +17,12 @@ const (
 	reserveBytes = 16 << 20
 )
 
-func isFull(err error) bool   { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
-func isDenied(err error) bool { return errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) }
+func isFull(err error) bool { return isAny(err, unix.ENOSPC, unix.EDQUOT) }
+
+// isAny goes by the text, since bbolt does not always wrap the system's errors.
+func isAny(err error, numbers ...unix.Errno) bool {
+	return err != nil && slices.ContainsFunc(numbers, func(number unix.Errno) bool { return strings.Contains(err.Error(), number.Error()) })
+}
 
 func (s *Store) reservePath() string { return filepath.Join(s.dir, "reserve") }
 

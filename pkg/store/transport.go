@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/peerbatch/peerbatch/pkg/link"
 )
 
 // network is raft's way to the other servers, over connections that the server
@@ -49,17 +51,7 @@ func (n *network) Dial(address raft.ServerAddress, timeout time.Duration) (net.C
 		return nil, err
 	}
 	// Raft's shutdown waits for calls under way, even to a server that is frozen.
-	return &severable{Conn: conn, spare: context.AfterFunc(n.open, func() { _ = conn.Close() })}, nil
-}
-
-type severable struct {
-	net.Conn
-	spare func() bool
-}
-
-func (s *severable) Close() error {
-	s.spare()
-	return s.Conn.Close()
+	return link.Until(n.open, conn), nil
 }
 
 func (n *network) Close() error {

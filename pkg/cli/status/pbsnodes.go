@@ -24,8 +24,8 @@ type nodeOptions struct {
 	format                       format
 	server                       string
 
-	offline, online bool
-	comment         string
+	offline, online, dead bool
+	comment               string
 }
 
 // Pbsnodes shows nodes, and takes them out of service and back.
@@ -39,11 +39,12 @@ by that of its host.`)
 	options.declare(command.Flags())
 	command.RunE = func(command *cobra.Command, names []string) error {
 		settings := options.settings(command.Flags())
-		if len(names) == 0 && !options.all && !options.unusable && len(settings) == 0 {
+		changing := len(settings) > 0 || options.dead
+		if len(names) == 0 && !options.all && !options.unusable && !changing {
 			// PBS exits with 1 here, not with the 2 of other usage errors.
 			return fmt.Errorf("name nodes, or give -a for all of them\nusage: %s", command.Use)
 		}
-		if err := options.check(command.Flags(), names, len(settings) > 0); err != nil {
+		if err := options.check(command.Flags(), names, changing); err != nil {
 			return err
 		}
 		client, err := cli.Connect()
@@ -69,6 +70,7 @@ func (o *nodeOptions) declare(flags *pflag.FlagSet) {
 	flags.BoolVarP(&o.offline, "offline", "o", false, "take the nodes offline")
 	flags.BoolVarP(&o.online, "reset", "r", false, "put offline nodes back")
 	flags.BoolVarP(&o.online, "clear", "c", false, "Torque's -r")
+	flags.BoolVar(&o.dead, "dead", false, "declare that nothing runs on these silent nodes, so that their jobs are requeued or ended")
 	flags.StringVarP(&o.comment, "comment", "C", "", "set the nodes' comment to `TEXT`; an empty one removes it")
 	flags.StringVarP(&o.comment, "note", "N", "", "Torque's -C `TEXT`")
 	flags.StringVarP(&o.server, "server", "s", "", "the `SERVER` to ask")
@@ -143,7 +145,7 @@ func (r *nodeRun) run(names []string, settings []pbs.Setting) error {
 	if len(names) > 0 {
 		nodes = r.named(nodes, names)
 	}
-	if len(settings) > 0 {
+	if len(settings) > 0 || r.dead {
 		return r.change(nodes, settings)
 	}
 	return buffered(r.command, func(out *bufio.Writer) error {
@@ -182,7 +184,13 @@ func shortHost(name string) string {
 
 func (r *nodeRun) change(nodes []pbs.NodeStatus, settings []pbs.Setting) error {
 	for _, node := range nodes {
-		_, err := r.client.Manage(r.command.Context(), &pbs.Directive{Verb: pbs.Set, Object: pbs.NodeObject, Name: node.Name, Settings: settings})
+		var err error
+		if len(settings) > 0 {
+			_, err = r.client.Manage(r.command.Context(), &pbs.Directive{Verb: pbs.Set, Object: pbs.NodeObject, Name: node.Name, Settings: settings})
+		}
+		if r.dead && err == nil {
+			err = r.client.DeclareDead(r.command.Context(), node.Name)
+		}
 		if refusal, ok := errors.AsType[*pbs.Error](err); ok {
 			r.failf("Error marking node %s - %v", node.Name, refusal)
 		} else if err != nil {
