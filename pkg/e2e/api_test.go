@@ -82,7 +82,7 @@ func TestOnlyTheOwnerAndManagersSeeWhatAJobCarries(t *testing.T) {
 	other.refuses(159, "Unauthorized Request", "qstat", job)
 
 	// Nobody else can pose as a scheduler or a node.
-	impostor := other.command("pbssched", "--conf", filepath.Join(c.dir, "pbs.conf"))
+	impostor := other.command("pbssched", "--dir", filepath.Join(c.dir, "server1"))
 	log, err := os.Create(filepath.Join(c.work, "impostor"))
 	must(t, err)
 	defer log.Close()

@@ -49,6 +49,8 @@ func TestANewJournalMeansThatNoEarlierRunIsGoing(t *testing.T) {
 		"moved away from a living supervisor": {lose: func(r *rig) {
 			r.killMom()
 			r.must(os.Rename(r.dir, r.path("old")))
+			r.must(os.Mkdir(r.dir, 0o700))
+			r.must(os.Link(r.path("old/identity.pem"), r.path("mom/identity.pem")))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +75,8 @@ func TestANewJournalMeansThatNoEarlierRunIsGoing(t *testing.T) {
 func TestALostScratchFolderIsTheNodesFault(t *testing.T) {
 	r := newRig(t)
 	r.must(os.Mkdir(r.path("scratch"), 0o700))
-	r.startMom("--tmpdir", r.path("scratch"))
+	r.settings.Scratch = r.path("scratch")
+	r.startMom()
 	r.must(os.Remove(r.path("scratch")))
 	r.start(1, "true")
 	if reason := r.expect(1, pbs.ExitRetry).Reason; !strings.Contains(reason, "TMPDIR") {

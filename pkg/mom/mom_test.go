@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
@@ -16,8 +17,9 @@ const awaitGo = "while [ ! -e go ]; do sleep 0.02; done; "
 
 func TestResultsOutlastBothDaemonsUntilForgotten(t *testing.T) {
 	r := newRig(t)
-	first := r.startMom("--ncpus", "3", "--mem", "1gb")
-	if mem, _ := first.Resources.Get(pbs.ResMem); first.Node != "node1" || first.Resources.N(pbs.ResCPUs) != 3 || mem.Text != "1048576kb" {
+	r.settings.CPUs, r.settings.Mem = new(3), "1gb"
+	first := r.startMom()
+	if mem, _ := first.Resources.Get(pbs.ResMem); first.Resources.N(pbs.ResCPUs) != 3 || mem.Text != "1048576kb" {
 		t.Errorf("got %+v", first)
 	}
 	r.start(1, "echo $$ >> pid; "+awaitGo+"exit 7")
@@ -166,14 +168,17 @@ func TestRecoveryFromEachMomentOfAStart(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	r := newRig(t)
 	r.startMom()
-	for want, args := range map[string][]string{
-		"another pbsmom is using": nil,
-		"--mem lots: write":       {"--mem", "lots"},
-		"--ncpus -1: write":       {"--ncpus", "-1"},
-		"/no/such, which is not":  {"--tmpdir", "/no/such"},
+	servers := r.settings.Servers
+	for want, settings := range map[string]conf.Mom{
+		"another pbsmom is using":      {Servers: servers},
+		"pbsmom.toml: mem lots: write": {Servers: servers, Hardware: conf.Hardware{Mem: "lots"}},
+		"ncpus -1: choose":             {Servers: servers, Hardware: conf.Hardware{CPUs: new(-1)}},
+		"/no/such, which is not":       {Servers: servers, Scratch: "/no/such"},
+		"names no server":              {},
 	} {
-		if output, err := r.command(args...).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
-			t.Errorf("%v: got %q and %v, want %q", args, output, err, want)
+		r.settings = settings
+		if output, err := r.command().CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("got %q and %v, want %q", output, err, want)
 		}
 	}
 }

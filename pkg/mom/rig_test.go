@@ -2,7 +2,9 @@ package mom
 
 import (
 	"cmp"
+	"crypto/ed25519"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,9 +18,12 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/cli"
+	"github.com/peerbatch/peerbatch/pkg/conf"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/mom/journal"
 	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/trust"
 )
 
 const patience = 90 * time.Second
@@ -37,6 +42,7 @@ type rig struct {
 	*testing.T
 	work, dir string
 	program   string // the mom's executable, if not this one
+	settings  conf.Mom
 	mom       *exec.Cmd
 	sessions  chan *api.Stream[api.ToNode, api.FromNode]
 	session   *api.Stream[api.ToNode, api.FromNode]
@@ -47,12 +53,16 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{T: t, work: t.TempDir(), sessions: make(chan *api.Stream[api.ToNode, api.FromNode], 10)}
 	r.dir = r.path("mom")
-	r.must(os.WriteFile(r.path("conf"), []byte("PBS_SERVER=head\nPBS_SOCKET="+r.path("socket")), 0o600))
-	listener, err := api.Listen(r.path("socket"), 0o600)
+	authority, err := trust.NewAuthority("head")
 	r.must(err)
+	r.enrol(authority, r.dir, "node1", pbs.ComputeHost)
+	listener, err := link.Listen(t.Context(), "127.0.0.1:0", r.enrol(authority, r.path("server"), "server1", pbs.ServerHost).ServerConfig())
+	r.must(err)
+	r.settings = conf.Mom{Servers: []string{listener.Addr().String()}, Scratch: r.work}
 	go func() {
 		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			if session, err := api.AcceptSession[api.ToNode, api.FromNode](w, request); err == nil {
+				session.Send(api.ToNode{Welcome: &api.Welcome{}})
 				r.sessions <- session
 			}
 		}))
@@ -69,6 +79,15 @@ func newRig(t *testing.T) *rig {
 		r.eventually("the supervisor is gone", func() bool { return !alive(pid) })
 	})
 	return r
+}
+
+func (r *rig) enrol(authority *trust.Authority, dir, name string, role pbs.HostRole) *trust.Identity {
+	key := trust.NewKey()
+	certificate, err := authority.Issue(name, role, key.Public().(ed25519.PublicKey), time.Hour)
+	r.must(errors.Join(err, os.Mkdir(dir, 0o700), trust.SaveIdentity(dir, key, certificate, authority.Certificate.Raw)))
+	identity, err := trust.LoadIdentity(dir)
+	r.must(err)
+	return identity
 }
 
 func (r *rig) must(err error) {
@@ -110,18 +129,19 @@ func alive(pid int) bool {
 	return err == nil && !strings.Contains(string(stat), ") Z ")
 }
 
-func (r *rig) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(cmp.Or(r.program, os.Args[0]), append([]string{"--dir", r.dir, "--name", "node1", "--conf", r.path("conf"), "--tmpdir", r.work}, args...)...)
+func (r *rig) command() *exec.Cmd {
+	r.must(r.settings.Write(r.dir))
+	cmd := exec.Command(cmp.Or(r.program, os.Args[0]), "--dir", r.dir)
 	cmd.Env = append(os.Environ(), "ACT_AS_PBSMOM=1", "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 
-func (r *rig) startMom(args ...string) *api.Hello {
+func (r *rig) startMom() *api.Hello {
 	r.Helper()
 	log, err := os.OpenFile(r.path("log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	r.must(err)
 	defer log.Close()
-	r.mom = r.command(args...)
+	r.mom = r.command()
 	r.mom.Stderr = log
 	r.must(r.mom.Start())
 	return r.hello()
@@ -143,7 +163,11 @@ func (r *rig) hello() *api.Hello {
 	}
 	r.Cleanup(r.session.Close)
 	r.results = map[pbs.RunID]pbs.Result{}
-	return r.receive().Hello
+	for {
+		if hello := r.receive().Hello; hello != nil {
+			return hello
+		}
+	}
 }
 
 func (r *rig) receive() api.FromNode {

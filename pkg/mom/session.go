@@ -108,6 +108,7 @@ func (a *agent) prepare(start *api.Start) *supervisor.Start {
 		order.Failure = launch.Failf(pbs.ExitBadUser, "node %s has no user %s: create the account there", a.node.Name, user)
 	case err != nil:
 		order.Failure = launch.Failf(pbs.ExitRetry, "node %s cannot look up %v", a.node.Name, err)
+		order.Failure.Personal = true
 	default:
 		order.Plan, order.Failure = a.node.Plan(start, account)
 	}

@@ -35,8 +35,10 @@ type Node struct {
 	// Strays are runs from a past that a restore has lost. They go on to their
 	// end, and the node takes no jobs meanwhile.
 	Strays []RunID `json:"strays,omitzero"`
-	// FailedStarts counts the latest runs that the node could not start.
-	FailedStarts int `json:"failed_starts,omitzero"`
+	// FailedStarts counts the latest runs that the node could not start, and
+	// FailedFor is the user of the last.
+	FailedStarts int    `json:"failed_starts,omitzero"`
+	FailedFor    string `json:"failed_for,omitzero"`
 
 	Offline bool   `json:"offline,omitzero"`
 	Comment string `json:"comment,omitzero"`

@@ -124,6 +124,8 @@ type Result struct {
 	// Rebooted means that the node went down under the run, which has
 	// therefore certainly ended; Status is ExitLost.
 	Rebooted bool `json:"rebooted,omitzero"`
+	// Personal goes with an ExitRetry whose cause may be the user's account.
+	Personal bool `json:"personal,omitzero"`
 	// Reason explains a negative status or a failed stage-out.
 	Reason         string `json:"reason,omitzero"`
 	StageOutFailed bool   `json:"stageout_failed,omitzero"`

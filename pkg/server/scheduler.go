@@ -2,8 +2,10 @@ package server
 
 import (
 	"sync"
+	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/sched"
 	"github.com/peerbatch/peerbatch/pkg/state"
@@ -38,6 +40,8 @@ func (l *leader) serveScheduler(c *call) error {
 	select {
 	case l.scheduler.seat <- struct{}{}:
 		defer func() { <-l.scheduler.seat }()
+	case <-time.After(api.SilenceLimit):
+		return link.TurnAway("another scheduler plans, and this one stands by")
 	case <-c.Context().Done():
 		return errNotLeading
 	case <-l.running.Done():

@@ -124,7 +124,7 @@ func (s *State) giveUp(caller pbs.Caller, order *GiveUp) error {
 func (s *State) report(report *Report) {
 	for _, result := range report.Results {
 		if job := s.runs[result.Run]; job != nil && job.Run.Node() == report.Node {
-			s.countFailure(s.Host(report.Node), result)
+			s.countFailure(s.Host(report.Node), job.Spec.User(), result)
 			s.endRun(job, result)
 			s.settle()
 		} else if host := s.Host(report.Node); host != nil && slices.Contains(host.Strays, result.Run) {
@@ -136,16 +136,17 @@ func (s *State) report(report *Report) {
 }
 
 // countFailure keeps a broken node from using up the attempts of every job.
-func (s *State) countFailure(host *Host, result pbs.Result) {
+// One broken account must not take node after node offline, so it counts once.
+func (s *State) countFailure(host *Host, user string, result pbs.Result) {
 	failed := result.Status == pbs.ExitRetry
-	if host.Offline || !failed && host.FailedStarts == 0 {
+	if host.Offline || !failed && host.FailedStarts == 0 || result.Personal && user == host.FailedFor {
 		return
 	}
 	node := edit(host.Node)
-	if node.FailedStarts++; !failed {
-		node.FailedStarts = 0
+	if node.FailedStarts, node.FailedFor = node.FailedStarts+1, user; !failed {
+		node.FailedStarts, node.FailedFor = 0, ""
 	} else if node.FailedStarts == mostFailedStarts {
-		node.FailedStarts, node.Offline, node.StateChanged = 0, true, s.now
+		node.FailedStarts, node.FailedFor, node.Offline, node.StateChanged = 0, "", true, s.now
 		node.Comment = fmt.Sprintf("offline after %d jobs in a row failed to start: %s", mostFailedStarts, result.Reason)
 	}
 	s.putNode(node.Name, node)

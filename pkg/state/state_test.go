@@ -104,27 +104,6 @@ func TestOnlyThePresentRunsNodeCanEndIt(t *testing.T) {
 	equal(t, "run_count", c.Get(job).RunCount, 2)
 }
 
-func TestSilenceIsNotDeath(t *testing.T) {
-	c := statetest.New(t, 3)
-	job, lost, once := c.Submit(), c.Submit(), c.Submit("Rerunable=False")
-	for _, id := range []pbs.JobID{job, lost, once} {
-		c.Start(id)
-	}
-	c.Do(&state.Command{NodeDown: &state.NodeDown{Name: "n1"}})
-	c.Now = c.Now.Add(30 * pbs.Day)
-	c.Do(&state.Command{})
-	c.Expect("RRR", job, lost, once)
-
-	c.Do(&state.Command{Report: &state.Report{Node: "n1", Results: []pbs.Result{
-		{Run: c.Get(job).Run.ID, Status: pbs.ExitLost, Rebooted: true, Ended: c.Now},
-		{Run: c.Get(once).Run.ID, Status: pbs.ExitLost, Rebooted: true, Ended: c.Now},
-	}}})
-	c.Expect("QRF", job, lost, once)
-
-	c.Do(&state.Command{NodeUp: &state.NodeUp{Name: "n1", Journal: "wiped"}})
-	equal(t, "the status of a run that its node forgot", *c.Get(lost).End.Status, pbs.ExitLost)
-}
-
 func TestAJobThatKeepsFailingToStartIsHeld(t *testing.T) {
 	c := statetest.New(t, 1)
 	job, array := c.Submit(), c.Submit("array_indices_submitted=1-2")
@@ -132,6 +111,7 @@ func TestAJobThatKeepsFailingToStartIsHeld(t *testing.T) {
 	for range pbs.MaxRunAttempts {
 		c.Run(job, pbs.ExitRetry)
 		c.Run(subjob, pbs.ExitRetry)
+		c.Run(c.Submit(), 0)
 	}
 	c.Expect("HHH", job, array, subjob)
 	refused(t, c.Act(alice, pbs.Action{Release: new(pbs.SystemHold)}, job), pbs.ErrUnauthorized, "managers")

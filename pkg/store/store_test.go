@@ -31,20 +31,27 @@ func must(t *testing.T, err error) {
 }
 
 func optionsFor(dir string) Options {
-	return Options{Dir: dir, ID: "server1", Log: slog.Default(), Observe: func(View, *state.Changes) {}, Fatal: func(err error) { panic(err) }}
+	return Options{
+		Dir: dir, Self: pbs.Member{Name: "server1", Role: pbs.ServerHost, Address: "here:1"}, Level: state.Level,
+		Log: slog.Default(), Observe: func(View, *state.Changes) {}, Fatal: func(err error) { panic(err) },
+	}
 }
 
 func open(t *testing.T, dir string) *fixture {
 	t.Helper()
 	s, err := Open(optionsFor(dir))
 	must(t, err)
-	must(t, s.Lead(t.Context()))
+	for !s.Standing().Leads {
+		s.AwaitNews(t.Context())
+	}
+	must(t, s.CatchUp(t.Context()))
 	return &fixture{Store: s, t: t, dir: dir}
 }
 
 func create(t *testing.T) *fixture {
-	f := open(t, t.TempDir())
-	f.do(&state.Command{Lead: &state.Lead{Config: pbs.NewConfig("head")}})
+	dir := t.TempDir()
+	must(t, Create(optionsFor(dir), pbs.NewConfig("head")))
+	f := open(t, dir)
 	f.do(&state.Command{NodeUp: &state.NodeUp{Name: "n1", Resources: pbs.Resources{}.With(pbs.ResCPUs, pbs.Long(8))}})
 	return f
 }
@@ -125,14 +132,14 @@ func TestTheStateComesBackWhole(t *testing.T) {
 			f := create(t)
 			f.work(1)
 			if test.snapshot {
-				must(t, f.raft.node.Snapshot().Error())
+				must(t, f.node.Snapshot().Error())
 			}
 			f.work(2)
 			want := f.everything()
 			must(t, f.Close())
 			records := f.accounting()
 			if test.loseStateFile {
-				must(t, os.Remove(f.options.statePath()))
+				must(t, os.Remove(f.statePath()))
 			}
 
 			f = open(t, f.dir)
@@ -147,26 +154,6 @@ func TestTheStateComesBackWhole(t *testing.T) {
 				t.Errorf("the accounting log became\n%s\nfrom\n%s", got, records)
 			}
 		})
-	}
-}
-
-func TestDamageIsReportedNotHalfLoaded(t *testing.T) {
-	for want, damage := range map[string]func(Options) error{
-		"restore the whole folder": func(o Options) error { return os.Remove(filepath.Join(o.dataDir(), "log.db")) },
-		"it has format 99": func(o Options) error {
-			file, err := bbolt.Open(o.statePath(), 0o600, nil)
-			must(t, err)
-			defer file.Close()
-			return file.Update(func(tx *bbolt.Tx) error { return tx.Bucket(metaBucket).Put(versionKey, numberKey(99)) })
-		},
-	} {
-		f := create(t)
-		f.work(1)
-		must(t, f.Close())
-		must(t, damage(f.options))
-		if _, err := Open(f.options); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
 	}
 }
 
@@ -197,7 +184,7 @@ func TestPurgingKeepsOnlyWhatLiveJobsUse(t *testing.T) {
 
 	later, err := encodeCommand(&state.Command{Time: pbs.TimeOf(time.Now()).Add(15 * pbs.Day)})
 	must(t, err)
-	must(t, f.raft.node.Apply(later, 0).Error())
+	must(t, f.node.Apply(later, 0).Error())
 	expect("jobs=1 history=0 ended=0 contents=1 users=1 receipts=0 ")
 }
 

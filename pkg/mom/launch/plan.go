@@ -80,6 +80,8 @@ type Failure struct {
 	// Status is the job's Exit_status.
 	Status int    `json:"status"`
 	Reason string `json:"reason"`
+	// Personal is as in pbs.Result.
+	Personal bool `json:"personal,omitzero"`
 }
 
 // Failf formats a Failure.

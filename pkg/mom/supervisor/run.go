@@ -112,7 +112,9 @@ func (r *run) live(order *Start) {
 	if failure.Status < 0 {
 		slog.Warn("a run did not start", "run", r.id, "status", failure.Status, "reason", failure.Reason)
 	}
-	r.conclude(r.result(failure.Status, failure.Reason))
+	result := r.result(failure.Status, failure.Reason)
+	result.Personal = failure.Personal
+	r.conclude(result)
 }
 
 // conclude clears up after a run that has no process left, and reports it.

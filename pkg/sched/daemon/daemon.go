@@ -12,28 +12,28 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/sched"
 )
 
-const reconnectPause = 50 * time.Millisecond
+const longestPause = 50 * time.Millisecond
 
 var errShutdown = errors.New("the server asked for a shutdown")
 
 // Run plans for the server until the context ends or the server says stop.
 func Run(ctx context.Context, client *api.Client, log *slog.Logger) {
-	for complaint := ""; ; {
+	for complaint, pause := "", time.Millisecond; ; pause = min(2*pause, longestPause) {
 		stream, err := api.OpenSession[sched.FromScheduler, sched.ToScheduler](ctx, client, api.PathScheduler)
 		if err == nil {
 			log.Info("connected", "server", client.Server)
-			complaint, err = "", serve(ctx, stream)
+			complaint, pause, err = "", time.Millisecond, serve(ctx, stream)
 		}
 		if ctx.Err() != nil || errors.Is(err, errShutdown) {
 			return
 		}
-		if err.Error() != complaint {
+		if pause == longestPause && err.Error() != complaint {
 			complaint = err.Error()
-			log.Warn("no server", "error", err)
+			log.Info("not planning", "error", err)
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(reconnectPause):
+		case <-time.After(pause):
 		}
 	}
 }
