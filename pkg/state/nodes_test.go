@@ -17,6 +17,9 @@ func nodeBack(c *statetest.Cluster, up state.NodeUp) {
 }
 
 func report(c *statetest.Cluster, node string, results ...pbs.Result) {
+	for i := range results {
+		results[i].Ended = c.Now
+	}
 	c.Do(&state.Command{Report: &state.Report{Node: node, Results: results}})
 }
 
