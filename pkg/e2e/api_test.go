@@ -15,11 +15,21 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
+// socket is that of the daemon which the cluster's commands use.
+func (c *cluster) socket() (path string) {
+	for _, variable := range c.env {
+		if file, found := strings.CutPrefix(variable, "PBS_CONF_FILE="); found {
+			path = filepath.Join(filepath.Dir(file), "pbs.sock")
+		}
+	}
+	return path
+}
+
 // request calls the API as curl would.
 func (c *cluster) request(method, path, id, body string) (int, string) {
 	c.t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return api.Dial(ctx, filepath.Join(c.dir, "pbs.sock"))
+		return api.Dial(ctx, c.socket())
 	}}}
 	request, err := http.NewRequestWithContext(c.t.Context(), method, "http://pbs"+path, strings.NewReader(body))
 	must(c.t, err)

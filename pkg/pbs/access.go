@@ -29,8 +29,8 @@ type Caller struct {
 
 func (c Caller) String() string { return c.User + "@" + c.Host }
 
-// Owns reports whether the job is the caller's own.
-func (c Caller) Owns(spec *Spec) bool { return c.User == spec.Owner || c.User == spec.RunAs }
+// Owns reports whether the job is the caller's own. A caller without a name owns none.
+func (c Caller) Owns(spec *Spec) bool { return c.User == spec.Owner || c.User == spec.User() }
 
 // AccessList is entries [+|-]NAME[@HOST], or [+|-]HOST in a list of hosts.
 // The first entry that matches decides, and * is a wildcard.
