@@ -78,7 +78,11 @@ func (l *lab) compare(ctx context.Context, systems []system, scenes []scene) err
 	var failures []error
 	for _, scene := range scenes {
 		columns := map[string][][]figure{}
-		for _, system := range systems {
+		players := systems
+		if scene.servers != 0 {
+			players = systems[:1]
+		}
+		for _, system := range players {
 			figures, err := l.play(ctx, system, scene)
 			if ctx.Err() != nil {
 				return errors.Join(append(failures, context.Cause(ctx))...)
@@ -100,7 +104,7 @@ func (l *lab) compare(ctx context.Context, systems []system, scenes []scene) err
 // play measures a scene on one system, up to the first row that fails. It
 // returns the figures by row name.
 func (l *lab) play(ctx context.Context, system system, scene scene) (figures map[string][]figure, err error) {
-	t, err := l.newTrial(system, scene.slots)
+	t, err := l.newTrial(system, scene)
 	if err != nil {
 		return nil, err
 	}

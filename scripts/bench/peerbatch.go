@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
 // findPeerbatch copies the programs, since the user may not reach the checkout
@@ -26,7 +27,7 @@ func findPeerbatch(built, scratch string) (system, error) {
 		return system{}, err
 	}
 	return system{name: "peerbatch", create: func(dir string, shape shape) (cluster, error) {
-		return &peerbatch{bin: bin, dir: dir, slots: shape.slots}, nil
+		return &peerbatch{bin: bin, dir: dir, slots: shape.slots, servers: max(shape.servers, 1)}, nil
 	}}, nil
 }
 
@@ -34,6 +35,7 @@ func findPeerbatch(built, scratch string) (system, error) {
 type peerbatch struct {
 	bin, dir string
 	slots    int
+	servers  int
 	local    *daemon
 }
 
@@ -61,6 +63,8 @@ func (p *peerbatch) submitCommand(j job) []string {
 
 func (p *peerbatch) listCommand() []string { return []string{p.program("qstat")} }
 
+func (p *peerbatch) fullListCommand() []string { return append(p.listCommand(), "-f") }
+
 func (p *peerbatch) statusCommand(number jobNumber) []string {
 	return append(p.listCommand(), strconv.Itoa(int(number)))
 }
@@ -75,7 +79,7 @@ func (p *peerbatch) start(ctx context.Context) error {
 // startServer starts the scheduler and the node as well. Leaving a dead server
 // to "pbsserver local" would time the pause that it makes first.
 func (p *peerbatch) startServer(ctx context.Context) (err error) {
-	p.local, err = startDaemon(account{}, p.dir, nil, p.program("pbsserver"), "local", "--dir", p.dir, "--ncpus", strconv.Itoa(p.slots))
+	p.local, err = startDaemon(account{}, p.dir, nil, p.program("pbsserver"), "local", "--dir", p.dir, "--ncpus", strconv.Itoa(p.slots), "--servers", strconv.Itoa(p.servers))
 	if err != nil {
 		return err
 	}
@@ -102,6 +106,32 @@ func (p *peerbatch) serverPIDs() ([]int, error) {
 	server, serverErr := p.pid("server1")
 	scheduler, schedulerErr := p.pid("sched1")
 	return []int{server, scheduler}, errors.Join(serverErr, schedulerErr)
+}
+
+// awaitLeader returns the leader and its scheduler, once all servers are in step.
+func (p *peerbatch) awaitLeader(ctx context.Context) ([]int, error) {
+	conf, err := api.ReadConf(p.path("pbs.conf"))
+	if err != nil {
+		return nil, err
+	}
+	var leader string
+	err = poll(ctx, "the servers are in step", func() (bool, error) {
+		members, err := (&api.Client{Conf: conf}).Members(ctx)
+		if err != nil {
+			return false, err
+		}
+		for _, server := range members.Servers {
+			if server.Standing == pbs.Leader {
+				leader = server.Name
+			} else if server.Standing != pbs.Follower || server.Applied != members.Servers[0].Applied {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
+	server, serverErr := p.pid(leader)
+	scheduler, schedulerErr := p.pid(strings.Replace(leader, "server", "sched", 1))
+	return []int{server, scheduler}, errors.Join(err, serverErr, schedulerErr)
 }
 
 func (p *peerbatch) pid(daemon string) (int, error) {

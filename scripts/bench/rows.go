@@ -17,6 +17,8 @@ type row struct {
 // scene is a fresh cluster, and the rows that are measured on it in turn.
 type scene struct {
 	slots int
+	// servers, if set, makes it a scene for peerbatch alone.
+	servers int
 	// depth is the number of held jobs that are submitted first.
 	depth int
 	rows  []row
@@ -39,8 +41,9 @@ var scenes = []scene{
 	{slots: manySlots, rows: []row{{"array", taskRate}}},
 	{slots: fewSlots, rows: []row{{"start", submitToStart}}},
 	// Memory comes first, so that it does not depend on which others are chosen.
-	{slots: fewSlots, depth: 10_000, rows: []row{{"memory", memory}, {"list", listAll}, {"status", listOne}, {"restart", restart}}},
+	{slots: fewSlots, depth: 10_000, rows: []row{{"memory", memory}, {"list", listAll}, {"status", listOne}, {"restart", restart}, {"polled", submitWhilePolled}}},
 	{slots: fewSlots, rows: []row{{"lost", lostToKill}}},
+	{slots: fewSlots, servers: 3, rows: []row{{"failover", failover}}},
 }
 
 func rowNames() (names []string) {

@@ -37,6 +37,8 @@ func (s *slurm) submitCommand(j job) []string {
 
 func (s *slurm) listCommand() []string { return []string{squeue} }
 
+func (s *slurm) fullListCommand() []string { return []string{scontrol, "show", "job"} }
+
 func (s *slurm) statusCommand(number jobNumber) []string {
 	return []string{squeue, "-j", strconv.Itoa(int(number))}
 }

@@ -13,6 +13,8 @@ type system struct {
 type shape struct {
 	// slots is the number of CPUs that its one node claims to have.
 	slots int
+	// servers is 0 for the default.
+	servers int
 	// scale is --scale, for systems whose limits must grow with it.
 	scale float64
 }
@@ -26,7 +28,9 @@ type cluster interface {
 	submitCommand(j job) []string
 	// listCommand is the usual listing of all unfinished jobs, one a line.
 	listCommand() []string
-	// statusCommand is the same listing for one job.
+	// fullListCommand shows all there is about each of them.
+	fullListCommand() []string
+	// statusCommand is the usual listing for one job.
 	statusCommand(number jobNumber) []string
 
 	// start returns when a job could run.

@@ -25,7 +25,7 @@ type trial struct {
 	held []jobNumber
 }
 
-func (l *lab) newTrial(system system, slots int) (*trial, error) {
+func (l *lab) newTrial(system system, scene scene) (*trial, error) {
 	work, err := publicDir(l.dir, "")
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (l *lab) newTrial(system system, slots int) (*trial, error) {
 		return nil, err
 	}
 	t := &trial{lab: l, work: work}
-	if t.cluster, err = system.create(dir, shape{slots: slots, scale: l.scale}); err != nil {
+	if t.cluster, err = system.create(dir, shape{slots: scene.slots, servers: scene.servers, scale: l.scale}); err != nil {
 		return nil, err
 	}
 	t.reports, err = listenForReports(work, l.user)
