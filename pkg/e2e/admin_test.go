@@ -104,6 +104,7 @@ func TestAdminCommandLine(t *testing.T) {
 	c.refuses(1, "obj=nope svr=default: Unknown queue", "qmgr", "-c", "list queue nope")
 	c.refuses(1, "the nearest is scheduling", "qmgr", "-c", "list server sheduling")
 	c.refuses(154, "the nearest is enabled", "qmgr", "-c", "set queue workq started=f, enable=f")
+	c.refuses(166, "invalid option -- 'Z'", "qmgr", "-c", `set server default_qsub_arguments = "-V -Z"`)
 	c.refuses(156, "does not run hooks", "qmgr", "-c", "create hook h")
 	c.refuses(1, "no queue is named or active", "qmgr", "-c", "active queue workq; active queue nope; set queue started=f")
 	c.refuses(162, "cannot connect to server elsewhere", "qmgr", "-c", "set server scheduling=f", "elsewhere")

@@ -37,6 +37,9 @@ func TestMailThroughSendmail(t *testing.T) {
 	c.finish(overdue, -29)
 	c.finish(silent, -29)
 	c.finish(array, 0)
+	unstaged := c.try("qsub", "-W", "block=true,stageout=no-such-result@localhost:"+c.work, "--", "/bin/true")
+	equal(t, "the status after a failed stage-out", unstaged.status, 0)
+	contains(t, "what qsub says of it", unstaged.stderr, "cannot stage out")
 	last := c.sh("exit 1", "-m", "f")
 	c.finish(last, 1)
 	c.touch("deliver")
@@ -48,7 +51,8 @@ func TestMailThroughSendmail(t *testing.T) {
 	c.mailAbout(inbox, dependent, "Aborted by PBS Server")
 	c.mailAbout(inbox, array, "Exit_status=0")
 	c.mailAbout(inbox, last, "Exit_status=1")
-	equal(t, "the number of mails", len(inbox()), 6)
+	contains(t, "the mail about stage-out", c.mailAbout(inbox, strings.TrimSpace(unstaged.stdout), "Post job file processing error"), "no-such-result", "Exit_status=0")
+	equal(t, "the number of mails", len(inbox()), 7)
 }
 
 func TestMailThroughSMTP(t *testing.T) {

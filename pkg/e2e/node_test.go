@@ -115,10 +115,20 @@ func TestNodeEnvironment(t *testing.T) {
 			contains(t, "TMPDIR", got["TMPDIR"], "/pbs."+id)
 		},
 		"process": func(t *testing.T, c *cluster) {
-			id := c.sh(`umask; cat; cat /dev/stdin; cat $PBS_NODEFILE; grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd | wc -l;`+
+			id := c.sh(`umask; cat; cat /dev/stdin; cat $PBS_NODEFILE; ls /proc/self/fd | wc -l;`+
 				`test "$(cut -d' ' -f6 /proc/$$/stat)" = $$`, "-d", c.work, "-l", "select=2:ncpus=2:mpiprocs=2+ncpus=1")
 			stdout, stderr := nodeOutput(c, id, 0)
-			equal(t, "output", stdout+stderr, "0077\n"+strings.Repeat("node1\n", 5)+"SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n4\n")
+			equal(t, "output", stdout+stderr, "0077\n"+strings.Repeat("node1\n", 5)+"4\n")
+		},
+		"signals": func(t *testing.T, c *cluster) {
+			// The signals from 32 on include glibc's own, which make leaves ignored.
+			const standard = 1<<31 - 1
+			stdout, _ := nodeOutput(c, c.sh(`grep -E '^Sig(Blk|Ign)' /proc/self/status`), 0)
+			var blocked, ignored uint64
+			_, err := fmt.Sscanf(stdout, "SigBlk: %x\nSigIgn: %x", &blocked, &ignored)
+			must(t, err)
+			equal(t, "blocked signals", blocked&standard, 0)
+			equal(t, "ignored signals", ignored&standard, 0)
 		},
 		"TMPDIR": func(t *testing.T, c *cluster) {
 			kept := c.write("precious/file", "x")
@@ -256,7 +266,10 @@ func TestNodeOutput(t *testing.T) {
 			equal(t, "the file is kept", exists(dir+"/own"), true)
 			c.finish(nodeProgram(c, "-d", dir, "-W", "stagein=back@localhost:"+store+"/data", "-W", "stageout=back@localhost:"+dir, "--", "/bin/true"), 0)
 			equal(t, "a result that is stored where it was staged in", c.read("exec/back"), "42")
-			contains(t, "comment", c.finish(c.sh("true", "-d", dir, "-W", "stagein=x@localhost:/no/such"), -1)["comment"], "/no/such")
+			job = c.finish(c.sh("true", "-d", dir, "-W", "stagein=x@localhost:/no/such"), -1)
+			contains(t, "comment", job["comment"], "/no/such")
+			equal(t, "Stageout_status after a failed stage-in", job["Stageout_status"], "")
+			equal(t, "Stageout_status of the shortest job", c.finish(nodeProgram(c, "--", "/bin/true"), 0)["Stageout_status"], "1")
 		},
 	})
 }
@@ -310,6 +323,13 @@ func TestNodeEnforcement(t *testing.T) {
 			c.awaitFile("deaf", "up")
 			c.run("qdel", "-W", "1", id)
 			c.finish(id, 265)
+		},
+		"-K 0 overrides the queue's delay": func(t *testing.T, c *cluster) {
+			c.qmgr("create queue patient queue_type=e, enabled=t, started=t, kill_delay=3600")
+			id := c.sh("trap '' TERM; echo up; sleep 300", "-q", "patient", "-K", "0", "-o", "hasty")
+			c.awaitFile("hasty", "up")
+			c.run("qdel", id)
+			equal(t, "kill_delay", c.finish(id, 265)["kill_delay"], "0")
 		},
 		"suspension": func(t *testing.T, c *cluster) {
 			id := c.sh(`(setsid sh -c 'echo $$ >> paused; exec sleep 300' &); echo $$ >> paused; exec sleep 300`)

@@ -183,6 +183,8 @@ func TestQalter(t *testing.T) {
 	equal(t, "name after a refusal", c.job(id)["Job_Name"], "old")
 	c.refuses(153, "Unknown Job Id 999.head", "qalter", "-p", "5", "999", id)
 	equal(t, "priority of the job after the unknown one", c.job(id)["Priority"], "5")
+	c.refuses(1, "illegally formed job identifier", "qalter", "-p", "5", "999", "abc")
+	contains(t, "what qalter says", c.try("qalter", "-l", "soft_walltime=10", id).stderr, "soft_walltime has no effect")
 
 	c.run("qalter", "-N", "new", "-l", "select=1:ncpus=3,walltime=20:00", id, "-e", "logs", "-h", "n")
 	c.awaitFile("old.o"+number(id), "new 3\n")

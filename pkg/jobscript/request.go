@@ -210,6 +210,9 @@ func (r *Request) noteReplaced(earlier, later Option, old, value string) {
 // ask sets a resource. Within a script the first value stands, as in PBS.
 func (r *Request) ask(from Option, resource, value string) {
 	setting := Setting{pbs.Setting{Name: jobattr.ResourceList, Resource: resource, Value: pbs.Text(value)}, from}
+	if why := request.WhyIdle(resource); why != "" && value != "" {
+		r.Notef(from.Origin, "%s has no effect: %s", resource, why)
+	}
 	earlier := r.Find(setting.FullName())
 	switch {
 	case earlier == nil:

@@ -41,7 +41,8 @@ func wanted(event pbs.Event) bool {
 	case pbs.EventStarted:
 		return asked("b")
 	case pbs.EventEnded:
-		return asked("e") || asked("a") && fault(job) != "" || asked("f") && status(job) != 0
+		// As in PBS, results that did not arrive are news whatever the points.
+		return stageOutFailed(job) || asked("e") || asked("a") && fault(job) != "" || asked("f") && status(job) != 0
 	case pbs.EventRequeued:
 		return asked("a") && status(job) == pbs.ExitRetry && job.RunCount >= pbs.MaxRunAttempts
 	case pbs.EventAborted:
@@ -59,6 +60,8 @@ func status(job *pbs.Job) int {
 	}
 	return *job.End.Status
 }
+
+func stageOutFailed(job *pbs.Job) bool { return job.End != nil && job.End.StageOutFailed }
 
 // fault says why an ended job was killed for a limit or could not start, if so.
 func fault(job *pbs.Job) string {
@@ -86,6 +89,8 @@ func body(id string, event pbs.Event) string {
 	case pbs.EventEnded:
 		if reason := fault(job); reason != "" {
 			lines = append(lines, "Aborted by PBS Server", reason)
+		} else if stageOutFailed(job) {
+			lines = append(lines, "Post job file processing error", job.Comment)
 		}
 		lines = append(lines, "Execution terminated", fmt.Sprintf("Exit_status=%d", status(job)))
 		if job.Run != nil && job.End != nil {

@@ -41,12 +41,14 @@ func contains(t *testing.T, got string, wanted ...string) {
 func TestPoints(t *testing.T) {
 	with := func(e pbs.Event, change func(*pbs.Event)) pbs.Event { change(&e); return e }
 	subjob := func(e *pbs.Event) { e.Job.ID = pbs.SubjobID(7, 1) }
+	unstaged := func(e *pbs.Event) { e.Job.End.StageOutFailed = true }
 	for want, events := range map[bool][]pbs.Event{
 		true: {
 			event(pbs.EventStarted, "b", 0), event(pbs.EventEnded, "e", 0), event(pbs.EventEnded, "f", 1),
 			event(pbs.EventEnded, "", pbs.ExitOverTime), event(pbs.EventEnded, "a", pbs.ExitNotStarted), event(pbs.EventAborted, "", 0),
 			with(event(pbs.EventDeleted, "a", 0), func(e *pbs.Event) { e.By = "root@head" }),
 			with(event(pbs.EventEnded, "ej", 0), subjob),
+			with(event(pbs.EventEnded, "", 0), unstaged), with(event(pbs.EventEnded, "b", 0), unstaged),
 			with(event(pbs.EventEnded, "a", 2), func(e *pbs.Event) { e.Job.Array = &pbs.Array{Broken: 1} }),
 			with(event(pbs.EventRequeued, "a", pbs.ExitRetry), func(e *pbs.Event) { e.Job.RunCount = pbs.MaxRunAttempts }),
 		},
@@ -54,7 +56,7 @@ func TestPoints(t *testing.T) {
 			event(pbs.EventStarted, "ae", 0), event(pbs.EventEnded, "ab", 1), event(pbs.EventEnded, "f", 0), event(pbs.EventQueued, "abe", 0),
 			event(pbs.EventAborted, "n", 0), event(pbs.EventAborted, "p", 0), event(pbs.EventAborted, "be", 0),
 			event(pbs.EventDeleted, "a", 0), event(pbs.EventRequeued, "abe", pbs.ExitRetry),
-			with(event(pbs.EventEnded, "e", 0), subjob),
+			with(event(pbs.EventEnded, "e", 0), subjob), with(event(pbs.EventEnded, "n", 0), unstaged),
 			with(event(pbs.EventEnded, "e", 0), func(e *pbs.Event) { e.NoMail = true }),
 		},
 	} {

@@ -32,8 +32,10 @@ func ParseIndices(text string) (Indices, error) {
 	ordered := true
 	for item := range strings.SplitSeq(text, ",") {
 		span, err := parseSpan(strings.TrimSpace(item))
-		if err != nil {
-			return nil, fmt.Errorf("%q: %w", item, err)
+		if err != nil && item == text {
+			return nil, err
+		} else if err != nil {
+			return nil, fmt.Errorf("at %q: %w", Excerpt(item), err)
 		}
 		ordered = ordered && (len(spans) == 0 || spans[len(spans)-1].Last < span.First)
 		spans = append(spans, span)

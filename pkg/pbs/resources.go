@@ -56,7 +56,7 @@ type ResourceDef struct {
 	Kind Kind   `json:"kind"`
 	// Flags has qmgr's letters: h asked for per chunk, n consumed on each
 	// node, f consumed on the first node only, q consumed at queue and server
-	// level, r read-only and i invisible to users, m sent to the node.
+	// level, r read-only and i invisible to users.
 	Flags string `json:"flags,omitzero"`
 }
 

@@ -58,8 +58,8 @@ type Spec struct {
 	NotRerunnable bool   `json:"not_rerunnable,omitzero"`
 	Checkpoint    string `json:"checkpoint,omitzero"`
 	Block         bool   `json:"block,omitzero"`
-	// KillDelay overrides the queue's time between SIGTERM and SIGKILL.
-	KillDelay Duration     `json:"kill_delay,omitzero"`
+	// KillDelay, unless nil, overrides the queue's time between SIGTERM and SIGKILL.
+	KillDelay *Duration    `json:"kill_delay,omitzero"`
 	Depend    []Dependency `json:"depend,omitzero"`
 
 	// Indices makes the job an array. MaxRunning is its %limit, or 0.

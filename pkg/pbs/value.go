@@ -67,6 +67,25 @@ func Amount(kind Kind, n int64) Value {
 // Long is a whole number as a value.
 func Long(n int64) Value { return Amount(KindLong, n) }
 
+// Bool is a truth as a value.
+func Bool(truth bool) Value {
+	if truth {
+		return Amount(KindBool, 1)
+	}
+	return Amount(KindBool, 0)
+}
+
+// SplitList is the members of a comma-separated list, without blanks round
+// them or empty ones.
+func SplitList[S ~string](list S) (members []string) {
+	for member := range strings.SplitSeq(string(list), ",") {
+		if member = strings.TrimSpace(member); member != "" {
+			members = append(members, member)
+		}
+	}
+	return members
+}
+
 // String is a text as a value.
 func String(text string) Value { return Value{Kind: KindString, Text: text} }
 
@@ -95,10 +114,7 @@ func ParseValue(kind Kind, text string) (Value, error) {
 	switch kind {
 	case KindBool:
 		truth, err := ParseBool(text)
-		if truth {
-			return Amount(kind, 1), err
-		}
-		return Amount(kind, 0), err
+		return Bool(truth), err
 	case KindLong:
 		n, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {

@@ -163,8 +163,8 @@ func (s *State) KillDelay(job *pbs.Job) pbs.Duration {
 	if job.Run != nil && job.Run.Stop != nil {
 		return job.Run.Stop.Delay
 	}
-	if job.Spec.KillDelay > 0 {
-		return job.Spec.KillDelay
+	if job.Spec.KillDelay != nil {
+		return *job.Spec.KillDelay
 	}
 	if delay := s.config.Queue(job.Queue).KillDelay; delay != nil {
 		return *delay

@@ -1,3 +1,5 @@
+// Package control holds the commands that act on jobs, queues and the server.
+// They check only the form of their arguments: the server decides the rest.
 package control
 
 import (
@@ -32,7 +34,7 @@ func withHolds(command *cobra.Command, action func(*pbs.Holds) pbs.Action) *cobr
 		if err != nil {
 			return cli.Usagef("illegal -h value: %v", err)
 		}
-		return act(command, operands, action(&holds))
+		return cli.Act(command, operands, action(&holds))
 	}
 	return command
 }
@@ -46,7 +48,7 @@ into maintenance meanwhile.`)
 	command.Example = "  qsig -s USR1 12\n  qsig -s suspend '13[]'"
 	name := command.Flags().StringP("signal", "s", "SIGTERM", "the `SIGNAL`, by name or number")
 	command.RunE = func(command *cobra.Command, operands []string) error {
-		return act(command, operands, pbs.Action{Signal: &pbs.SignalAction{Name: *name}})
+		return cli.Act(command, operands, pbs.Action{Signal: &pbs.SignalAction{Name: *name}})
 	}
 	return command
 }
@@ -62,7 +64,7 @@ func Qrerun() *cobra.Command {
 		if force && *extra != "force" {
 			return cli.Usagef("illegal -W value %q: write force", *extra)
 		}
-		return act(command, operands, pbs.Action{Rerun: &pbs.RerunAction{Force: force}})
+		return cli.Act(command, operands, pbs.Action{Rerun: &pbs.RerunAction{Force: force}})
 	}
 	return command
 }
@@ -76,7 +78,7 @@ func Qmove() *cobra.Command {
 		if len(operands) < 2 {
 			return cli.UsageError("name a queue, then at least one job")
 		}
-		return act(command, operands[1:], pbs.Action{Move: &operands[0]})
+		return cli.Act(command, operands[1:], pbs.Action{Move: &operands[0]})
 	}
 	return command
 }
@@ -129,7 +131,7 @@ func Qmsg() *cobra.Command {
 		}
 		message.Text = pbs.Text(operands[0])
 		message.Stderr = message.Stderr || !message.Stdout
-		return act(command, operands[1:], pbs.Action{Message: &message})
+		return cli.Act(command, operands[1:], pbs.Action{Message: &message})
 	}
 	return command
 }

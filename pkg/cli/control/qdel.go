@@ -44,7 +44,7 @@ then SIGKILL after its queue's kill_delay; qdel does not wait for that.
 				return err
 			}
 		}
-		return act(command, operands, pbs.Action{Delete: &deletion})
+		return cli.Act(command, operands, pbs.Action{Delete: &deletion})
 	}
 	return command
 }
@@ -80,7 +80,7 @@ func applyDeleteExtra(deletion *pbs.DeleteAction, extra string) (understood bool
 func narrowArrays(operands []string, text string) ([]string, error) {
 	indices, err := pbs.ParseIndices(text)
 	if err != nil {
-		return nil, cli.Usagef("illegal -t value: %v", err)
+		return nil, cli.Usagef("illegal -t value %q: %v", pbs.Excerpt(text), err)
 	}
 	narrowed := slices.Clone(operands)
 	for at, operand := range operands {
@@ -102,7 +102,7 @@ func deleteOwnJobs(command *cobra.Command, deletion *pbs.DeleteAction) error {
 	if err != nil {
 		return err
 	}
-	failures, err := send(command, pbs.Action{Jobs: jobs, Delete: deletion})
+	failures, err := cli.Send(command, pbs.Action{Jobs: jobs, Delete: deletion})
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ amounts in NODES must agree with its select.`)
 			}
 		}
 		if len(operands) == 0 {
-			return errNoJob
+			return cli.ErrNoJob
 		}
 		return runJobs(command, operands, run, chunks)
 	}
@@ -53,7 +53,7 @@ func runJobs(command *cobra.Command, operands []string, run *pbs.RunAction, chun
 			return err
 		}
 	}
-	failures, err := send(command, pbs.Action{Jobs: refs, Run: run})
+	failures, err := cli.Send(command, pbs.Action{Jobs: refs, Run: run})
 	if err != nil {
 		return err
 	}

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/cli/qmgr/script"
+	"github.com/peerbatch/peerbatch/pkg/jobscript"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/pbs/confattr"
 )
@@ -50,6 +52,9 @@ func (s *session) send(directive *pbs.Directive) error {
 			return nil
 		}
 	}
+	if err := checkQsubArguments(directive); err != nil {
+		return err
+	}
 	if err := s.createProperties(directive); err != nil {
 		return err
 	}
@@ -70,6 +75,24 @@ func (s *session) send(directive *pbs.Directive) error {
 			note += " (queue " + directive.Name + ")"
 		}
 		s.note(note)
+	}
+	return nil
+}
+
+// checkQsubArguments refuses defaults with which every qsub would fail. The
+// server cannot, since only the commands read qsub's options.
+func checkQsubArguments(directive *pbs.Directive) error {
+	for _, setting := range directive.Settings {
+		if directive.Object != pbs.ServerObject || !strings.EqualFold(setting.Name, confattr.QsubArguments) {
+			continue
+		}
+		options, err := jobscript.ReadDefaults(string(setting.Value))
+		if err == nil {
+			_, err = jobscript.Qsub.Combine(options, time.Now())
+		}
+		if err != nil {
+			return pbs.ErrBadValue.Because("%v", err).For(confattr.QsubArguments)
+		}
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func (q *qsub) exitAs(job *pbs.JobStatus, id string) error {
 	case end.Status == nil:
 		cli.Warnf(q.command, "%s %s", id, cmp.Or(job.Comment, "Job was deleted before it ran"))
 		return cli.Exit(statusNeverRan)
-	case *end.Status < 0:
+	case *end.Status < 0 || end.StageOutFailed:
 		cli.Warnf(q.command, "%s ended with Exit_status %d: %s", id, *end.Status, job.Comment)
 	}
 	return cli.Exit(uint8(*job.End.Status))

@@ -144,6 +144,7 @@ func TestHeaderLayouts(t *testing.T) {
 	for _, row := range [][2]string{
 		{"#!/bin/sh\n\n# a comment\n#PBS -N x\n\n: nothing\n#PBS -A y\n", "Job_Name = x | Account_Name = y | no Submit_notes"},
 		{"##PBS -N a\n###PBS -N b\n# #PBS -N c\n### #PBS -N d\n# PBS -N e\n# use #PBS -N f\n", "Job_Name = STDIN | no Submit_notes"},
+		{"#PBS -l soft_walltime=10\n", "Submit_notes ~ soft_walltime has no effect"},
 		{"#pbs -N x\n", "Job_Name = STDIN | Submit_notes ~ line 1 is a comment"},
 		{"#PBS_O_WORKDIR=/tmp\n#PBS\n#PBS -N x", "Job_Name = x"},
 		{"\n# first\n#!/bin/bash -l\n#PBS -N x\n", "Job_Name = x"},
@@ -386,6 +387,15 @@ func TestRefusedDirectivesNameTheLineTheWordAndTheFix(t *testing.T) {
 		{"-M -oQ/tmp", 2, "illegal -M value"},
 	} {
 		understand(t, "", "#!/bin/sh\n#PBS "+row.directive+"\n").expectRefusal(t, row.directive, row.status, row.want+" | (script line 2)")
+	}
+}
+
+func TestABadRangeIsQuotedOnce(t *testing.T) {
+	inWorkFolder(t)
+	for indices, want := range map[string]string{"5-1": `value: "5-1": the first`, "1,5-1": `value: "1,5-1": at "5-1": the first`} {
+		if got := understand(t, "", "true\n", "-J", indices); !strings.Contains(got.stderr, want) {
+			t.Errorf("got %q, want %q", got.stderr, want)
+		}
 	}
 }
 

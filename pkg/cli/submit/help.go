@@ -30,7 +30,7 @@ How it runs
   -w DIR              the value of PBS_O_WORKDIR (the current directory)
   -v NAME[=VALUE],... pass these variables; quote commas: -v "A='x,y'"
   -V                  pass all variables
-  -u USER             run as this user, if you may
+  -u USER             accepted only if it names you: no job runs as another user
   -K SECONDS          the time between SIGTERM and SIGKILL when it is stopped
   -c VALUE            the Checkpoint attribute, which is only stored
   -W NAME=VALUE,...   group_list=GROUP, umask=022, sandbox=PRIVATE,

@@ -28,23 +28,10 @@ func qalter(command *cobra.Command, args []string) error {
 	if err := checkAlteration(request); err != nil {
 		return err
 	}
-	outcome := cli.Outcome{Command: command}
-	jobs := outcome.Refs(operands)
-	if len(jobs) == 0 {
-		return outcome.Err()
+	for _, note := range request.Notes {
+		cli.Warnf(command, "warning: %s", note)
 	}
-	client, err := cli.Connect()
-	if err != nil {
-		return err
-	}
-	failures, err := client.Act(command.Context(), &pbs.Action{Jobs: jobs, Alter: &pbs.AlterAction{Settings: request.Attributes(), Holds: request.Holds}})
-	if err != nil {
-		return err
-	}
-	for _, failure := range failures {
-		outcome.Fail(failure)
-	}
-	return outcome.Err()
+	return cli.Act(command, operands, pbs.Action{Alter: &pbs.AlterAction{Settings: request.Attributes(), Holds: request.Holds}})
 }
 
 // readAlterArguments takes options before, between and after the job ids.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
@@ -96,6 +97,12 @@ func (r *record) exceeded(now time.Duration) (excess, bool) {
 		}
 	}
 	return excess{}, false
+}
+
+// message is PBS's line, which users grep for. The use is rounded up, so that
+// it reads as more than the limit.
+func (e excess) message() string {
+	return fmt.Sprintf("=>> PBS: job killed: %s %d exceeded limit %d", e.resource, (e.used + pbs.Second - 1).Seconds(), e.limit.Seconds())
 }
 
 // outcome is the status of a run whose processes are gone.

@@ -21,3 +21,12 @@ func TestSuspendedTimeIsNotWalltime(t *testing.T) {
 		t.Errorf("got %+v", over)
 	}
 }
+
+func TestAnExcessReadsAsMoreThanTheLimit(t *testing.T) {
+	for _, used := range []pbs.Duration{pbs.Second + 1, 2 * pbs.Second} {
+		over := excess{resource: pbs.ResWalltime, used: used, limit: pbs.Second}
+		if got, want := over.message(), "=>> PBS: job killed: walltime 2 exceeded limit 1"; got != want {
+			t.Errorf("after %d ms: got %q, want %q", used, got, want)
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"fmt"
 	"log/slog"
 	"syscall"
 	"time"
@@ -118,7 +117,7 @@ func (r *run) enforce() {
 		end.Status, end.Reason = over.status, "exceeded resource "+over.resource
 		said := make(chan error, 1)
 		r.spawn(func() {
-			said <- r.launcher.Say(site, pbs.Stderr, fmt.Sprintf("=>> PBS: job killed: %s %d exceeded limit %d", over.resource, over.used.Seconds(), over.limit.Seconds()))
+			said <- r.launcher.Say(site, pbs.Stderr, over.message())
 		})
 		select {
 		case <-said:

@@ -1,6 +1,11 @@
 package confattr
 
-import "github.com/peerbatch/peerbatch/pkg/pbs"
+import (
+	"slices"
+	"strings"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
 
 // ApplyConfig is the configuration after a directive on the server, the
 // scheduler, a queue or a resource. The notes say what was not stored. The
@@ -38,66 +43,58 @@ func ApplyNode(config *pbs.Config, node *pbs.Node, settings []pbs.Setting) (next
 	return next, e.notes, nil
 }
 
+// catalogue is what can be asked about a kind of object without having one.
+type catalogue interface {
+	names() []string
+	roleNeeded([]pbs.Setting) pbs.Role
+	checkListed(name string) *pbs.Error
+}
+
+// catalogueOf is nil for an unknown kind.
+func catalogueOf(kind pbs.ObjectKind) catalogue {
+	switch kind {
+	case pbs.ServerObject:
+		return serverObject()
+	case pbs.SchedObject:
+		return schedObject()
+	case pbs.QueueObject:
+		return queueObject()
+	case pbs.NodeObject:
+		return nodeObject()
+	case pbs.ResourceObject:
+		return resourceObject()
+	}
+	return nil
+}
+
 // RoleNeeded is the least role that may give the directive.
 func RoleNeeded(directive *pbs.Directive) pbs.Role {
-	if directive.Verb == pbs.Set {
-		switch directive.Object {
-		case pbs.ServerObject:
-			return serverObject().roleNeeded(directive.Settings)
-		case pbs.SchedObject:
-			return schedObject().roleNeeded(directive.Settings)
-		case pbs.QueueObject:
-			return queueObject().roleNeeded(directive.Settings)
-		case pbs.NodeObject:
-			return nodeObject().roleNeeded(directive.Settings)
-		}
+	if known := catalogueOf(directive.Object); known != nil && directive.Verb == pbs.Set && directive.Object != pbs.ResourceObject {
+		return known.roleNeeded(directive.Settings)
 	}
 	return manager
 }
 
 // Settable is the names of the attributes that objects of a kind take.
 func Settable(kind pbs.ObjectKind) []string {
-	switch kind {
-	case pbs.ServerObject:
-		return serverObject().names()
-	case pbs.SchedObject:
-		return schedObject().names()
-	case pbs.QueueObject:
-		return queueObject().names()
-	case pbs.NodeObject:
-		return nodeObject().names()
-	case pbs.ResourceObject:
-		return resourceObject().names()
+	if known := catalogueOf(kind); known != nil {
+		return known.names()
 	}
 	return nil
 }
 
-// CheckListed refuses a name that objects of the kind have in no PBS.
+// CheckListed refuses a name that objects of the kind, which must be one of
+// the five, have in no PBS.
 func CheckListed(kind pbs.ObjectKind, name string) *pbs.Error {
-	switch kind {
-	case pbs.ServerObject:
-		return serverObject().checkKnown(name)
-	case pbs.SchedObject:
-		return schedObject().checkKnown(name)
-	case pbs.QueueObject:
-		return queueObject().checkKnown(name)
-	case pbs.NodeObject:
-		return nodeObject().checkKnown(name)
-	}
-	return resourceObject().checkKnown(name)
+	return catalogueOf(kind).checkListed(name)
 }
 
 // ownerOf is the first kind of object that has the attribute, if any has.
 func ownerOf(name string) pbs.ObjectKind {
-	switch {
-	case serverObject().find(name) != nil:
-		return pbs.ServerObject
-	case schedObject().find(name) != nil:
-		return pbs.SchedObject
-	case queueObject().find(name) != nil:
-		return pbs.QueueObject
-	case nodeObject().find(name) != nil:
-		return pbs.NodeObject
+	for _, kind := range []pbs.ObjectKind{pbs.ServerObject, pbs.SchedObject, pbs.QueueObject, pbs.NodeObject} {
+		if slices.ContainsFunc(Settable(kind), func(known string) bool { return strings.EqualFold(known, name) }) {
+			return kind
+		}
 	}
 	return ""
 }

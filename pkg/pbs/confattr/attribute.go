@@ -122,21 +122,23 @@ func (o object[T]) unlisted(e *edit, setting pbs.Setting) error {
 		}
 		return nil
 	}
-	return o.checkKnown(setting.Name)
+	return o.unknown(setting.Name, o.names())
 }
 
-func (o object[T]) checkKnown(name string) *pbs.Error {
-	names := slices.Concat(o.names(), strings.Fields(o.readOnly))
-	for _, group := range o.dropped {
-		names = append(names, strings.Fields(group.names)...)
-	}
-	if slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
+func (o object[T]) checkListed(name string) *pbs.Error {
+	listed := slices.Concat(o.names(), strings.Fields(o.readOnly))
+	if lower := strings.ToLower(name); o.find(name) != nil || slices.Contains(listed, lower) || reasonFor(o.dropped, lower) != "" {
 		return nil
 	}
+	return o.unknown(name, listed)
+}
+
+// unknown suggests one of the names that would have served.
+func (o object[T]) unknown(name string, usable []string) *pbs.Error {
 	if owner := ownerOf(name); owner != "" {
 		return pbs.ErrUnknownAttribute.Because("%s belongs to the %s, not the %s", name, owner, o.kind)
 	}
-	return pbs.ErrUnknownAttribute.Because("a %s has no attribute %s; the nearest is %s", o.kind, pbs.Excerpt(name), pbs.Nearest(name, names))
+	return pbs.ErrUnknownAttribute.Because("a %s has no attribute %s; the nearest is %s", o.kind, pbs.Excerpt(name), pbs.Nearest(name, usable))
 }
 
 func (o object[T]) names() []string {

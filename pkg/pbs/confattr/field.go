@@ -21,13 +21,6 @@ var errOnlyAssign = errors.New("use =, since += and -= are for lists and numbers
 
 func one(value pbs.Value) []pbs.Attribute { return []pbs.Attribute{{Value: value}} }
 
-func boolValue(truth bool) pbs.Value {
-	if truth {
-		return pbs.Amount(pbs.KindBool, 1)
-	}
-	return pbs.Amount(pbs.KindBool, 0)
-}
-
 func listValue(words []string) pbs.Value {
 	return pbs.Value{Kind: pbs.KindStringArray, Text: strings.Join(words, ",")}
 }
@@ -54,17 +47,6 @@ func combine(kind pbs.Kind, old pbs.Value, setting pbs.Setting) (pbs.Value, erro
 	}
 	// Parsing the result holds it to the bounds of a typed value.
 	return pbs.ParseValue(kind, pbs.Amount(kind, old.N+value.N).Text)
-}
-
-// splitList is the members of a list, without blanks round them or empty ones.
-func splitList(text pbs.Text) []string {
-	var words []string
-	for word := range strings.SplitSeq(string(text), ",") {
-		if word = strings.TrimSpace(word); word != "" {
-			words = append(words, word)
-		}
-	}
-	return words
 }
 
 // editList applies a setting to a list that holds each member once.
@@ -95,7 +77,7 @@ func (e *edit) editList(old []string, setting pbs.Setting, words []string) []str
 // toggle is a boolean that is always listed.
 func toggle[T any](at func(*T) *bool, initial bool) field[T] {
 	return field[T]{
-		read: func(target *T) []pbs.Attribute { return one(boolValue(*at(target))) },
+		read: func(target *T) []pbs.Attribute { return one(pbs.Bool(*at(target))) },
 		write: func(_ *edit, target *T, setting pbs.Setting) error {
 			if setting.Op == pbs.Unset {
 				*at(target) = initial
@@ -212,7 +194,7 @@ func accessList[T any](at func(*T) *pbs.AccessList, blanksAllowed bool) field[T]
 	return field[T]{
 		read: func(target *T) []pbs.Attribute { return one(listValue(*at(target))) },
 		write: func(e *edit, target *T, setting pbs.Setting) error {
-			entries := splitList(setting.Value)
+			entries := pbs.SplitList(setting.Value)
 			for _, entry := range entries {
 				if !blanksAllowed && strings.ContainsAny(entry, " \t") || strings.ContainsAny(entry, `;"'“”‘’`) || strings.Count(entry, "@") > 1 {
 					return fmt.Errorf("%.100q is no entry: write [+|-]NAME[@HOST], with commas between entries", entry)

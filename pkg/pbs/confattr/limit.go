@@ -8,11 +8,12 @@ import (
 	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/request"
 )
 
 const maxLimits = 5000
 
-var errTooManyLimits = errors.New("a queue or the server may have at most 5000 limits: use groups or PBS_GENERIC")
+var errTooManyLimits = fmt.Errorf("a queue or the server may have at most %d limits: use groups or PBS_GENERIC", maxLimits)
 
 func limitAttributes() []attribute[pbs.Rules] {
 	var attributes []attribute[pbs.Rules]
@@ -103,7 +104,7 @@ func (n limitName) write(e *edit, rules *pbs.Rules, setting pbs.Setting) (err er
 // editEntries treats = as +=, since some versions of PBS print each entry of
 // one limit with "=".
 func (e *edit) editEntries(limits []pbs.Limit, pattern pbs.Limit, kind pbs.Kind, setting pbs.Setting) ([]pbs.Limit, error) {
-	entries := splitList(setting.Value)
+	entries := pbs.SplitList(setting.Value)
 	if len(entries) == 0 {
 		return nil, errEntry
 	}
@@ -169,7 +170,7 @@ func putLimit(limits []pbs.Limit, limit pbs.Limit, kind pbs.Kind, setting pbs.Se
 	if limits[at].Max, err = combine(kind, limits[at].Max, setting); err == nil && limits[at].Max.N < 0 {
 		err = errors.New("a limit must not be below zero")
 	}
-	return limits, err
+	return limits, cmp.Or(err, request.CheckUnit(limit.Resource, string(setting.Value)))
 }
 
 func checkStyles(limits []pbs.Limit) error {

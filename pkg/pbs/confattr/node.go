@@ -54,7 +54,7 @@ func readState(node *pbs.Node) []pbs.Attribute {
 func writeState(e *edit, node *pbs.Node, setting pbs.Setting) error {
 	const observed = "free down job-busy job-exclusive job-sharing resv-exclusive reserve state-unknown unknown stale " +
 		"busy maintenance provisioning wait-provisioning unresolvable sleep time-shared"
-	states := splitList(pbs.Text(strings.ToLower(string(setting.Value))))
+	states := pbs.SplitList(strings.ToLower(string(setting.Value)))
 	for _, state := range states {
 		if state != "offline" && !slices.Contains(strings.Fields(observed), state) {
 			return fmt.Errorf("%.100q is no state: write offline or free", state)
@@ -124,11 +124,11 @@ func writeProperties(e *edit, node *pbs.Node, setting pbs.Setting) error {
 	if setting.Op == pbs.Assign || setting.Op == pbs.Unset {
 		node.Configured = slices.DeleteFunc(slices.Clone(node.Configured), func(r pbs.Resource) bool { return r.Kind == pbs.KindBool })
 	}
-	for _, name := range splitList(setting.Value) {
+	for _, name := range pbs.SplitList(setting.Value) {
 		if def, ok := e.property(setting, name); ok && setting.Op == pbs.Subtract {
 			node.Configured = node.Configured.Without(def.Name)
 		} else if ok {
-			node.Configured = node.Configured.With(def.Name, boolValue(true))
+			node.Configured = node.Configured.With(def.Name, pbs.Bool(true))
 		}
 	}
 	return nil

@@ -84,7 +84,7 @@ func destinations() field[pbs.Queue] {
 		read: func(queue *pbs.Queue) []pbs.Attribute { return one(listValue(queue.Destinations)) },
 		write: func(e *edit, queue *pbs.Queue, setting pbs.Setting) error {
 			var names []string
-			for _, destination := range splitList(setting.Value) {
+			for _, destination := range pbs.SplitList(setting.Value) {
 				name, server, _ := strings.Cut(destination, "@")
 				if !pbs.NamesCluster(server, e.config.Name, "") {
 					e.drop(setting.Name, destination+" is on another server, and jobs are routed only within this one")

@@ -1,16 +1,18 @@
 package confattr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/request"
 )
 
 // flagLetters is in the order in which flags are printed.
-const flagLetters = "hnfqmri"
+const flagLetters = "hnfqri"
 
 func resourceObject() object[pbs.ResourceDef] {
 	type def = pbs.ResourceDef
@@ -25,10 +27,13 @@ func resourceObject() object[pbs.ResourceDef] {
 	}
 }
 
-func writeFlags(_ *edit, def *pbs.ResourceDef, setting pbs.Setting) error {
+func writeFlags(e *edit, def *pbs.ResourceDef, setting pbs.Setting) error {
 	typed := string(setting.Value)
-	if strings.Trim(typed, flagLetters) != "" {
+	if strings.Trim(typed, flagLetters+"m") != "" {
 		return fmt.Errorf("use the letters %s, such as nh for an amount that each node has", flagLetters)
+	}
+	if strings.Contains(typed, "m") && setting.Op != pbs.Subtract {
+		e.drop("flag m of "+def.Name, "it shows a resource to a node's hooks, and "+noHooks)
 	}
 	var flags []rune
 	for _, letter := range flagLetters {
@@ -85,12 +90,13 @@ func FindResource(config *pbs.Config, name string) (pbs.ResourceDef, bool) {
 }
 
 // resource finds the resource that a setting names. One that only other PBS
-// systems have gives a note in place of an error.
+// systems have, or heed, gives a note in place of an error.
 func (e *edit) resource(setting pbs.Setting) (def pbs.ResourceDef, known bool, err error) {
-	if def, known = FindResource(e.config, setting.Resource); known {
+	reason := request.WhyIdle(setting.Resource)
+	if def, known = FindResource(e.config, setting.Resource); known && reason == "" {
 		return def, true, nil
 	}
-	if reason := reasonFor(droppedResources(), strings.ToLower(setting.Resource)); reason != "" {
+	if reason = cmp.Or(reason, reasonFor(droppedResources(), strings.ToLower(setting.Resource))); reason != "" {
 		if setting.Op != pbs.Unset {
 			e.drop(setting.FullName(), reason)
 		}
@@ -133,7 +139,7 @@ func Prerequisites(directive *pbs.Directive) []pbs.Directive {
 		switch name := strings.ToLower(setting.FullName()); {
 		case setting.Op != pbs.Assign && setting.Op != pbs.Add:
 		case directive.Object == pbs.NodeObject && name == "properties":
-			names = splitList(setting.Value)
+			names = pbs.SplitList(setting.Value)
 		case directive.Object != pbs.NodeObject && name == "resources_default.neednodes":
 			names = strings.Split(string(setting.Value), ":")
 		}

@@ -1,6 +1,7 @@
 package confattr
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/request"
 )
 
 // ruleAttributes are those that the server and each queue have alike. The
@@ -15,6 +17,7 @@ import (
 func ruleAttributes(initial pbs.Rules) []attribute[pbs.Rules] {
 	type rules = pbs.Rules
 	arraySize := amount(func(r *rules) *int { return &r.MaxArraySize }, pbs.KindLong, 0, 1, math.MaxInt32)
+	maxima := func(r *rules) *pbs.Resources { return &r.Max }
 	return slices.Concat([]attribute[rules]{
 		{"acl_host_enable", manager, option(func(r *rules) *bool { return &r.Hosts.Enabled })},
 		{"acl_hosts", manager, accessList(func(r *rules) *pbs.AccessList { return &r.Hosts.Entries }, false)},
@@ -22,7 +25,7 @@ func ruleAttributes(initial pbs.Rules) []attribute[pbs.Rules] {
 		{"acl_users", manager, accessList(func(r *rules) *pbs.AccessList { return &r.Users.Entries }, false)},
 		{"acl_group_enable", manager, option(func(r *rules) *bool { return &r.Groups.Enabled })},
 		{"acl_groups", manager, accessList(func(r *rules) *pbs.AccessList { return &r.Groups.Entries }, true)},
-		{"resources_max", operator, bound(func(r *rules) *pbs.Resources { return &r.Max })},
+		{"resources_max", operator, givenToJobs(maxima, bound(maxima))},
 		{"resources_min", operator, bound(func(r *rules) *pbs.Resources { return &r.Min })},
 		{"resources_default", operator, defaults()},
 		{"default_chunk", operator, defaultChunk(initial.DefaultChunk)},
@@ -72,7 +75,7 @@ func (e *edit) editResource(list pbs.Resources, def pbs.ResourceDef, setting pbs
 	}
 	old, _ := list.Get(def.Name)
 	if def.Kind == pbs.KindStringArray {
-		if words := e.editList(splitList(pbs.Text(old.Text)), setting, splitList(setting.Value)); len(words) > 0 {
+		if words := e.editList(pbs.SplitList(old.Text), setting, pbs.SplitList(setting.Value)); len(words) > 0 {
 			return list.With(def.Name, listValue(words)), nil
 		}
 		return list.Without(def.Name), nil
@@ -81,7 +84,30 @@ func (e *edit) editResource(list pbs.Resources, def pbs.ResourceDef, setting pbs
 	if err == nil && value.N < 0 && (def.Pooled() || isBuiltin(def.Name) && def.Name != pbs.ResNice) {
 		err = errors.New("the amount must not be below zero")
 	}
-	return list.With(def.Name, value), err
+	return list.With(def.Name, value), cmp.Or(err, request.CheckUnit(def.Name, string(setting.Value)))
+}
+
+// givenToJobs is for a list whose values become those of jobs that name none.
+// A value that qsub would refuse must not reach them this way.
+func givenToJobs(at func(*pbs.Rules) *pbs.Resources, plain field[pbs.Rules]) field[pbs.Rules] {
+	checked := plain
+	checked.write = func(e *edit, rules *pbs.Rules, setting pbs.Setting) error {
+		before := *at(rules)
+		if err := plain.write(e, rules, setting); err != nil {
+			return err
+		}
+		for _, resource := range *at(rules) {
+			if slices.Contains(before, resource) {
+				continue
+			}
+			def, _ := e.config.Resource(resource.Name)
+			if err := request.CheckDefault(e.config, def, resource.Value); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return checked
 }
 
 // bound is resources_max or resources_min, with Torque's names for the counts.
@@ -118,7 +144,8 @@ func refuseSelect(def pbs.ResourceDef) error {
 // defaults is resources_default. Torque ties a queue to the nodes that have a
 // property with neednodes, which is default_chunk.PROPERTY here.
 func defaults() field[pbs.Rules] {
-	plain := resources(func(r *pbs.Rules) *pbs.Resources { return &r.Defaults }, refuseSelect)
+	at := func(r *pbs.Rules) *pbs.Resources { return &r.Defaults }
+	plain := givenToJobs(at, resources(at, refuseSelect))
 	torque := plain
 	torque.write = func(e *edit, rules *pbs.Rules, setting pbs.Setting) error {
 		_, own := findResource(e.config.Resources, setting.Resource)
@@ -127,7 +154,7 @@ func defaults() field[pbs.Rules] {
 		}
 		for property := range strings.SplitSeq(string(setting.Value), ":") {
 			if def, ok := e.property(setting, property); ok {
-				rules.DefaultChunk = rules.DefaultChunk.With(def.Name, boolValue(true))
+				rules.DefaultChunk = rules.DefaultChunk.With(def.Name, pbs.Bool(true))
 			}
 		}
 		return nil
@@ -136,7 +163,8 @@ func defaults() field[pbs.Rules] {
 }
 
 func defaultChunk(initial pbs.Resources) field[pbs.Rules] {
-	plain := resources(func(r *pbs.Rules) *pbs.Resources { return &r.DefaultChunk }, func(def pbs.ResourceDef) error {
+	at := func(r *pbs.Rules) *pbs.Resources { return &r.DefaultChunk }
+	plain := resources(at, func(def pbs.ResourceDef) error {
 		if !def.PerChunk() {
 			return pbs.ErrNotChunkResource.Because("%s lacks flag h, so its default goes in resources_default.%[1]s", def.Name).On(def.Name)
 		}
@@ -152,5 +180,5 @@ func defaultChunk(initial pbs.Resources) field[pbs.Rules] {
 		}
 		return err
 	}
-	return restoring
+	return givenToJobs(at, restoring)
 }

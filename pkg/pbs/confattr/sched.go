@@ -94,7 +94,7 @@ func writeQuanta(_ *edit, sched *pbs.Sched, setting pbs.Setting) error {
 	if setting.Op != pbs.Assign {
 		quanta = slices.Clone(sched.Quanta)
 	}
-	for _, word := range splitList(setting.Value) {
+	for _, word := range pbs.SplitList(setting.Value) {
 		quantum, err := parseSpan(word)
 		switch at := slices.Index(quanta, quantum); {
 		case err != nil:

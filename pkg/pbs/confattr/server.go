@@ -15,8 +15,12 @@ import (
 // NextJobNumber is the server attribute that continues a site's job numbers.
 const NextJobNumber = "next_job_number"
 
-// maxJobNumber is the largest max_job_sequence_id of OpenPBS.
-const maxJobNumber = 999_999_999_999
+// QsubArguments is the server attribute with options for every qsub.
+const QsubArguments = "default_qsub_arguments"
+
+// maxJobNumber is a thousand times the largest max_job_sequence_id of OpenPBS,
+// so that a site that continues from there can still load its own dumps.
+const maxJobNumber = 999_999_999_999_999
 
 func serverObject() object[pbs.Server] {
 	type server = pbs.Server
@@ -32,7 +36,7 @@ func serverObject() object[pbs.Server] {
 		{"job_history_duration", manager, amount(func(s *server) *pbs.Duration { return &s.HistoryDuration }, pbs.KindDuration, initial.HistoryDuration, 0, math.MaxInt64)},
 		{"keep_completed", manager, field[server]{write: writeKeepCompleted}},
 		// These arguments reach every user's jobs, which is more than an operator may do.
-		{"default_qsub_arguments", manager, text(func(s *server) *string { return &s.QsubArguments }, nil)},
+		{QsubArguments, manager, text(func(s *server) *string { return &s.QsubArguments }, nil)},
 		{"jobscript_max_size", manager, scriptSize()},
 		{"mail_from", manager, text(func(s *server) *string { return &s.Mail.From }, checkMailWord)},
 		{"mail_domain", manager, text(func(s *server) *string { return &s.Mail.Domain }, checkMailWord)},

@@ -33,7 +33,7 @@ func parseDependKind(word string) (kind pbs.DependKind, onArray bool, err error)
 func setDepend(e edit, value string) error {
 	var conditions []pbs.Dependency
 	seen := map[pbs.Dependency]bool{}
-	for _, item := range items(value) {
+	for _, item := range pbs.SplitList(value) {
 		word, operands, _ := strings.Cut(item, ":")
 		kind, onArray, err := parseDependKind(word)
 		if err != nil {

@@ -55,7 +55,8 @@ func TestFinishedJobIsListedInPBSOrder(t *testing.T) {
 	job := testJob()
 	job.State, job.RunCount, job.Eligible, job.Comment = pbs.Finished, 1, 1000, "ran"
 	job.Run = &pbs.Run{Slots: []pbs.Slot{{Node: "n01"}}, Started: 2000}
-	job.End, job.Usage = &pbs.End{Time: 5000, Status: new(7)}, &pbs.Usage{Session: 99}
+	job.End = &pbs.End{Time: 5000, Status: new(7), Usage: pbs.Usage{Session: 99}}
+	job.Usage = &job.End.Usage
 	var names []string
 	for _, attribute := range List(job) {
 		names = append(names, attribute.Name)

@@ -41,13 +41,6 @@ func only(condition bool, value pbs.Value) pbs.Value {
 // count is unset at zero.
 func count(n int) pbs.Value { return only(n != 0, pbs.Long(int64(n))) }
 
-func truth(b bool) pbs.Value {
-	if b {
-		return pbs.Amount(pbs.KindBool, 1)
-	}
-	return pbs.Amount(pbs.KindBool, 0)
-}
-
 func instant(t pbs.Time) pbs.Value {
 	if t == 0 {
 		return pbs.Value{}
@@ -100,14 +93,23 @@ func exitStatus(j *status) pbs.Value {
 	return pbs.Long(int64(*j.End.Status))
 }
 
+func killDelay(j *status) pbs.Value {
+	if j.Spec.KillDelay == nil {
+		return pbs.Value{}
+	}
+	return pbs.Long(j.Spec.KillDelay.Seconds())
+}
+
+// stageOutStatus claims success only if the node reported a process: nothing is
+// staged out of a job that could not start, or whose end was forced.
 func stageOutStatus(j *status) pbs.Value {
 	switch {
-	case j.End == nil || j.Run == nil:
+	case j.End == nil:
 		return pbs.Value{}
 	case j.End.StageOutFailed:
 		return pbs.Long(0)
 	}
-	return pbs.Long(1)
+	return only(j.End.Usage.Session != 0, pbs.Long(1))
 }
 
 // substate has PBS's numbers, which some clients read.

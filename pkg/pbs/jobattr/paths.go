@@ -32,7 +32,7 @@ func setAbsolute(field *pbs.Text, path string) error {
 // setShell reads PATH[@HOST][,...]. A job has one shell on every node.
 func setShell(e edit, value string) error {
 	var shell string
-	for _, item := range items(value) {
+	for _, item := range pbs.SplitList(value) {
 		if at := strings.LastIndexByte(item, '@'); at >= 0 && isHostName(item[at+1:]) {
 			item = item[:at]
 		}
@@ -72,7 +72,7 @@ func setOutput(e edit, field *pbs.OutputFile, value string) error {
 // setStaging reads EXEC_PATH@HOST:STORAGE_PATH[,...].
 func setStaging(field *[]pbs.Staging, value string) error {
 	var files []pbs.Staging
-	for _, item := range items(value) {
+	for _, item := range pbs.SplitList(value) {
 		exec, remote, _ := strings.Cut(item, "@")
 		host, storage, _ := strings.Cut(remote, ":")
 		if exec == "" || storage == "" || !isHostName(host) {

@@ -50,21 +50,10 @@ func setName(e edit, value string) error {
 	return checkPrintable(name)
 }
 
-// items splits a comma-separated value, and leaves out blanks and empty items.
-func items(value string) []string {
-	var found []string
-	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			found = append(found, item)
-		}
-	}
-	return found
-}
-
 // setCheckpoint stores the value and no more, as PBS does without a site's
 // checkpoint script.
 func setCheckpoint(e edit, value string) error {
-	for _, item := range items(value) {
+	for _, item := range pbs.SplitList(value) {
 		word, argument, assigned := strings.Cut(item, "=")
 		_, notNumber := strconv.ParseUint(argument, 10, 31)
 		switch {
@@ -94,7 +83,7 @@ func setExecutionTime(e edit, value string) error {
 // before one without a host.
 func setIdentity(e edit, field *string, value string) error {
 	var general, particular []string
-	for _, item := range items(value) {
+	for _, item := range pbs.SplitList(value) {
 		name, host, _ := strings.Cut(item, "@")
 		switch {
 		case name == "" || name[0] == '-' || strings.ContainsAny(name, ":/"):
@@ -161,7 +150,7 @@ func setMailPoints(e edit, value string) error {
 
 func setMailUsers(e edit, value string) error {
 	const mostAddresses = 100
-	addresses := items(value)
+	addresses := pbs.SplitList(value)
 	if len(addresses) > mostAddresses {
 		return fmt.Errorf("give at most %d addresses", mostAddresses)
 	}
@@ -201,9 +190,13 @@ func setMaxRunning(e edit, value string) error {
 }
 
 func setKillDelay(e edit, value string) error {
+	if value == "" {
+		e.KillDelay = nil
+		return nil
+	}
 	var seconds int
 	err := setInteger(&seconds, value, 0, int(pbs.Day.Seconds()))
-	e.KillDelay = pbs.Duration(seconds) * pbs.Second
+	e.KillDelay = new(pbs.Duration(seconds) * pbs.Second)
 	return err
 }
 

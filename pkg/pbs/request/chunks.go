@@ -134,9 +134,13 @@ func (r *resolver) spread(resource pbs.Resource) error {
 	return nil
 }
 
-// reserveProcessMemory books pmem for each CPU, as Torque's schedulers do.
+// reserveProcessMemory books pmem for each CPU, as Torque's schedulers do. The
+// site's default pmem counts too, unless it has a default for mem itself.
 func (r *resolver) reserveProcessMemory() {
 	each, given := r.wide.Get(pbs.ResProcMem)
+	if !given && !r.isSet(defaults, pbs.ResMem) && !r.isSet(chunkDefaults, pbs.ResMem) {
+		each, given = r.setting(defaults, pbs.ResProcMem)
+	}
 	if !given || r.anyChunkHas(pbs.ResMem) {
 		return
 	}
@@ -144,18 +148,29 @@ func (r *resolver) reserveProcessMemory() {
 		cpus, has := chunk.Resources.Get(pbs.ResCPUs)
 		if !has {
 			cpus.N = r.neededCPUs(chunk.Resources)
+			if usual, applies := r.defaultCPUs(); applies {
+				cpus = usual
+			}
 		}
 		r.chunks[i].Resources = chunk.Resources.With(pbs.ResMem, pbs.Amount(pbs.KindSize, product(each.N, max(cpus.N, 1))))
 	}
 }
 
+// defaultCPUs is resources_default.ncpus, which is only for a job that has said
+// nothing about chunks or processes.
+func (r *resolver) defaultCPUs() (cpus pbs.Value, applies bool) {
+	cpus, set := r.setting(defaults, pbs.ResCPUs)
+	return cpus, set && r.form == "" && !r.anyChunkHas(pbs.ResMPIProcs) && !r.anyChunkHas(pbs.ResOMPThreads)
+}
+
 // spreadDefaults gives the chunks each resources_default that none of them has.
 func (r *resolver) spreadDefaults() {
+	_, cpusApply := r.defaultCPUs()
 	for _, resource := range r.settings(defaults) {
 		def, _ := r.Config.Resource(resource.Name)
 		switch {
 		case !def.PerChunk() || r.anyChunkHas(def.Name):
-		case def.Name == pbs.ResCPUs && (r.form != "" || r.anyChunkHas(pbs.ResMPIProcs) || r.anyChunkHas(pbs.ResOMPThreads)):
+		case def.Name == pbs.ResCPUs && !cpusApply:
 		case addsUp(def):
 			r.giveEach(def.Name, r.share(resource.Value))
 			if def.Kind == pbs.KindSize {

@@ -24,7 +24,15 @@ func (r *resolver) settings(list rule) pbs.Resources {
 }
 
 func (r *resolver) setting(list rule, name string) (pbs.Value, bool) {
-	return r.settings(list).Get(name)
+	if value, set := list(&r.Queue.Rules).Get(name); set {
+		return value, true
+	}
+	return list(&r.Config.Server.Rules).Get(name)
+}
+
+func (r *resolver) isSet(list rule, name string) bool {
+	_, set := r.setting(list, name)
+	return set
 }
 
 // describesChunks reports whether the resource is one that makeChunks and

@@ -1,8 +1,6 @@
 package request
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -78,6 +76,14 @@ func NeedsValue(name string) bool {
 	return builtin
 }
 
+// WhyIdle says why a built-in resource has no effect, if it has none.
+func WhyIdle(name string) string {
+	if strings.EqualFold(name, resSoftWalltime) {
+		return "the scheduler goes by walltime and by the time used"
+	}
+	return ""
+}
+
 // foreignName is the PBS spelling of another batch system's resource.
 func foreignName(name string) (system, ours string) {
 	switch strings.ToLower(name) {
@@ -135,45 +141,6 @@ func guessKind(value string) pbs.Kind {
 		}
 	}
 	return pbs.KindString
-}
-
-// parseValue reads one resource's value, and refuses those with which no job
-// could work.
-func (r *resolver) parseValue(def pbs.ResourceDef, text string) (pbs.Value, error) {
-	text = strings.TrimSpace(text)
-	value, err := pbs.ParseValue(def.Kind, text)
-	if err == nil {
-		err = checkValue(def, value, text)
-	}
-	if err != nil {
-		return value, fmt.Errorf("%s=%s: %w", def.Name, pbs.Excerpt(text), err)
-	}
-	if def.Name == pbs.ResHost || def.Name == pbs.ResVnode {
-		value.Text, _ = r.nodeName(text)
-	}
-	return value, nil
-}
-
-func checkValue(def pbs.ResourceDef, value pbs.Value, typed string) error {
-	among := func(names ...string) bool { return slices.Contains(names, def.Name) }
-	switch {
-	case typed == "":
-		return errors.New("the value is missing")
-	case def.PerChunk() && strings.ContainsAny(typed, `"'`):
-		return errors.New("write the value without quotes inside it")
-	case def.Name == pbs.ResNice && (value.N < -20 || value.N > 19):
-		return errors.New("write a number from -20 to 19")
-	case def.Name != pbs.ResNice && value.N < 0:
-		return errors.New("the amount cannot be negative")
-	case value.N == 0 && among(pbs.ResWalltime, pbs.ResCPUTime, pbs.ResProcCPU, resMaxWalltime):
-		return errors.New("that leaves the job no time; write at least one second, or leave it out")
-	case (value.N == 0 || value.N > maxProcesses) && among(resProcs, resPerNode, resDepth, resPPN):
-		return fmt.Errorf("write a number from 1 to %d", maxProcesses)
-	// No program fits in less than a megabyte, so the unit was forgotten.
-	case among(pbs.ResMem, pbs.ResVMem, pbs.ResProcMem, pbs.ResProcVMem) && value.N > 0 && value.N < 1<<20 && strings.Trim(typed, "0123456789.") == "":
-		return fmt.Errorf("without a unit that is %s bytes; write %[1]smb or %[1]sgb", typed)
-	}
-	return nil
 }
 
 // nodeName is the node that a host name means: scripts give names with and

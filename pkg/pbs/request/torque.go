@@ -81,8 +81,8 @@ func withProcesses(resources pbs.Resources, perNode int64) pbs.Resources {
 	return resources
 }
 
-// isGPUMode reports whether the word is one of Torque's compute modes. A job
-// here always has its GPUs to itself.
+// isGPUMode reports whether the word is one of Torque's compute modes. They
+// change nothing, since the ledger books each GPU for one job at a time.
 func isGPUMode(word string) bool {
 	return slices.Contains([]string{"default", "shared", "exclusive", "exclusive_process", "exclusive_thread", "reseterr"}, strings.ToLower(word))
 }
@@ -98,7 +98,7 @@ func (r *resolver) addProperty(resources *pbs.Resources, word, asked string) err
 	case def.Kind != pbs.KindBool || !def.PerChunk():
 		return r.blame(pbs.ErrBadNodeSpec.Because("%s is not a property, which is a boolean resource with flag h; write %[1]s=VALUE", def.Name), asked)
 	}
-	*resources = resources.With(def.Name, pbs.Amount(pbs.KindBool, 1))
+	*resources = resources.With(def.Name, pbs.Bool(true))
 	return nil
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/jobscript"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
@@ -33,45 +32,6 @@ func withoutNumber(path string) string {
 
 // pathError is an output path that cannot be written.
 type pathError struct{ error }
-
-// resolveDirectories makes -d absolute, and returns PBS_O_WORKDIR.
-func resolveDirectories(request *jobscript.Request) (workDir string, err error) {
-	workDir, err = os.Getwd()
-	if err != nil {
-		return "", fmt.Errorf("the current directory cannot be found; change to one that exists: %w", err)
-	}
-	if setting := request.Find(jobattr.InitDir); setting != nil && setting.Value != "" {
-		dir, err := existingDirectory(setting.From, string(setting.Value), workDir)
-		if err != nil {
-			return "", err
-		}
-		setting.Value = pbs.Text(dir)
-	}
-	if request.WorkDir.Value != "" {
-		return existingDirectory(request.WorkDir, request.WorkDir.Value, workDir)
-	}
-	return workDir, nil
-}
-
-func existingDirectory(option jobscript.Option, typed, workDir string) (string, error) {
-	job := pbs.Job{Spec: &pbs.Spec{WorkDir: pbs.Text(workDir)}}
-	dir := job.ExpandPath(typed+"/", accountContext(job.Spec, typed, os.LookupEnv))
-	if !filepath.IsAbs(dir) {
-		dir = workDir + "/" + dir
-	}
-	err := unix.Access(dir, unix.X_OK)
-	if err == nil && strings.Contains(dir, "/../") {
-		// ".." after a symbolic link leads where the kernel says, not where the text does.
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	switch {
-	case err == nil:
-		return filepath.Clean(dir), nil
-	case option.Letter == 'w' && strings.Contains(typed, "="):
-		return "", option.Illegal("%q is no directory; attributes are set with -W", pbs.Excerpt(typed))
-	}
-	return "", option.Origin.Errorf(jobscript.StatusFailure, "cannot use the directory %q of -%c: %v; create it, or name another", pbs.Excerpt(typed), option.Letter, err)
-}
 
 // accountContext is what a typed path may depend on. Few paths need the
 // account, and looking it up reads a file.
@@ -186,22 +146,6 @@ func (o *output) checkVariables(request *jobscript.Request) error {
 			outputAttribute(o.stream), pbs.Excerpt(string(o.setting.Value)), jobscript.Printable(missing, '?'), origin)}
 	}
 	request.Notef(origin, "$%s in -%s stays as typed, since the job has no such variable; pass it with -v %[1]s", missing, o.stream)
-	return nil
-}
-
-// checkStaging refuses hosts that no node could copy from or to.
-func checkStaging(spec *pbs.Spec, request *jobscript.Request) error {
-	for i, files := range [][]pbs.Staging{spec.StageIn, spec.StageOut} {
-		for _, file := range files {
-			if isThisHost(file.Host) {
-				continue
-			}
-			if conf, err := api.FindConf(); err != nil || !pbs.SameHost(file.Host, conf.Server) {
-				name := []string{jobattr.StageIn, jobattr.StageOut}[i]
-				return request.Find(name).From.Illegal("%s cannot reach %s: name this host or localhost for a path that the nodes see, or copy the files in the script", name, file.Host)
-			}
-		}
-	}
 	return nil
 }
 

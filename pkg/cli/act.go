@@ -1,24 +1,22 @@
-// Package control holds the commands that act on jobs, queues and the server.
-// They check only the form of their arguments: the server decides the rest.
-package control
+package cli
 
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-const errNoJob = cli.UsageError("name at least one job")
+// ErrNoJob is a command line without job operands.
+const ErrNoJob = UsageError("name at least one job")
 
-// act applies an action to the job operands, and reports each failure.
-func act(command *cobra.Command, operands []string, action pbs.Action) error {
+// Act applies an action to the job operands, and reports each failure.
+func Act(command *cobra.Command, operands []string, action pbs.Action) error {
 	if len(operands) == 0 {
-		return errNoJob
+		return ErrNoJob
 	}
-	outcome := &cli.Outcome{Command: command}
+	outcome := &Outcome{Command: command}
 	action.Jobs = outcome.Refs(operands)
-	failures, err := send(command, action)
+	failures, err := Send(command, action)
 	if err != nil {
 		return err
 	}
@@ -26,17 +24,17 @@ func act(command *cobra.Command, operands []string, action pbs.Action) error {
 		outcome.Fail(failure)
 	}
 	if malformedAfter(failures, operands) {
-		return cli.Exit(1)
+		return Exit(1)
 	}
 	return outcome.Err()
 }
 
-// send makes the one request that carries all the jobs.
-func send(command *cobra.Command, action pbs.Action) ([]pbs.Failure, error) {
+// Send makes the one request that carries all the jobs.
+func Send(command *cobra.Command, action pbs.Action) ([]pbs.Failure, error) {
 	if len(action.Jobs) == 0 {
 		return nil, nil
 	}
-	client, err := cli.Connect()
+	client, err := Connect()
 	if err != nil {
 		return nil, err
 	}
