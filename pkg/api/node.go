@@ -21,6 +21,8 @@ type FromNode struct {
 	Results []pbs.Result `json:"results,omitzero"`
 	// Samples report a run once when it has started, and then now and again.
 	Samples []pbs.Sample `json:"samples,omitzero"`
+	// Condition is sent whenever it changes.
+	Condition *pbs.Condition `json:"condition,omitzero"`
 	// Delivered answers a Delivery.
 	Delivered *Delivered `json:"delivered,omitzero"`
 }
@@ -33,6 +35,7 @@ type Hello struct {
 	// Boot is the kernel's boot id, which changes when the machine restarts.
 	Boot      string        `json:"boot"`
 	Resources pbs.Resources `json:"resources"`
+	Condition pbs.Condition `json:"condition,omitzero"`
 	// Runs are all the noted runs, going or ended.
 	Runs []pbs.NotedRun `json:"runs,omitzero"`
 }
@@ -95,6 +98,8 @@ type Delivery struct {
 	Run     pbs.RunID          `json:"run"`
 	Signal  *int               `json:"signal,omitzero"`
 	Message *pbs.MessageAction `json:"message,omitzero"`
+	// Attach makes a process of the job's user, with all that descends from it, part of the job.
+	Attach int `json:"attach,omitzero"`
 }
 
 // Delivered is the outcome of a Delivery.

@@ -39,6 +39,7 @@ type agent struct {
 	node      launch.Node
 	resources pbs.Resources
 	accounts  trust.Accounts
+	condition condition
 }
 
 var errShutdown = errors.New("the server ordered a shutdown")

@@ -46,10 +46,15 @@ func (u *uplink) open(server *session, hello api.Hello) {
 func (a *agent) serve(ctx context.Context, at *attachment) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	a.condition.fromSupervisor(at.hello.Condition)
 	var up uplink
 	go func() {
 		defer cancel()
 		for report, err := at.stream.Receive(); err == nil; report, err = at.stream.Receive() {
+			if report.Condition != nil {
+				a.condition.fromSupervisor(*report.Condition)
+				report.Condition = nil
+			}
 			up.send(report.FromNode)
 		}
 	}()
@@ -63,7 +68,7 @@ func (a *agent) serve(ctx context.Context, at *attachment) error {
 	defer context.AfterFunc(ctx, server.end)()
 	hello := at.hello
 	hello.Host, hello.Resources = a.node.Host, a.resources
-	up.open(server, hello)
+	a.condition.open(&up, server, hello)
 	slog.Info("connected to the server", "runs", len(hello.Runs))
 
 	orders := newDispatcher(a.prepare, func(order supervisor.Order) { at.stream.Send(order) })

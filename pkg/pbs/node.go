@@ -32,6 +32,7 @@ type Node struct {
 	Detected   Resources `json:"detected,omitzero"`
 	Configured Resources `json:"configured,omitzero"`
 
+	Condition Condition `json:"condition,omitzero"`
 	// Strays are runs from a past that a restore has lost. They go on to their
 	// end, and the node takes no jobs meanwhile.
 	Strays []RunID `json:"strays,omitzero"`

@@ -45,12 +45,16 @@ const (
 	ByScheduler   Suspender = "scheduler"
 	ByOperator    Suspender = "operator"
 	ByMaintenance Suspender = "maintenance"
+	// ByNode lasts while a node's Condition calls for it.
+	ByNode Suspender = "node"
 )
 
 // Suspension is a run's present pause. Its CPUs are free; all else stays booked.
 type Suspension struct {
 	Since Time      `json:"since"`
 	By    Suspender `json:"by"`
+	// Node goes with ByNode.
+	Node string `json:"node,omitzero"`
 }
 
 // Stop is the wish to end a run. The run lasts until its node reports the end.
@@ -74,6 +78,21 @@ func (r *Run) Nodes() []string {
 		nodes[number] = slot.Node
 	}
 	return nodes
+}
+
+// Hosts has each of the run's nodes once, beginning with Node.
+func (r *Run) Hosts() []string {
+	if len(r.Slots) == 1 {
+		return []string{r.Node()}
+	}
+	var hosts []string
+	listed := map[string]bool{}
+	for _, slot := range r.Slots {
+		if !listed[slot.Node] {
+			hosts, listed[slot.Node] = append(hosts, slot.Node), true
+		}
+	}
+	return hosts
 }
 
 // Elapsed is the running time until now, without suspensions.

@@ -66,6 +66,9 @@ func (l *leader) newRoutes() *http.ServeMux {
 
 // answer serves a user's request, for which that host vouches.
 func (l *leader) answer(w http.ResponseWriter, r *http.Request, host *pbs.Member, voucher link.Voucher) (err error) {
+	if r.URL.Path == api.PathMeeting {
+		return l.serveMeeting(w, r, voucher.User)
+	}
 	c := &call{w: w, privileged: host.Role == pbs.ServerHost && voucher.Privileged}
 	l.store.Read(func(view store.View) { c.caller, err = believe(view, host, voucher) })
 	if err != nil {

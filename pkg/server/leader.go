@@ -31,6 +31,7 @@ type leader struct {
 	alarm     alarm
 	steward   steward
 	shares    shares
+	meetings  meetings
 }
 
 // followElections leads when raft says so, and otherwise points the relay to

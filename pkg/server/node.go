@@ -107,6 +107,10 @@ func (l *leader) attendNode(session *nodeSession, message api.FromNode) (err err
 		if len(message.Samples) > 0 {
 			l.takeSamples(session.name, message.Samples)
 		}
+		if said := message.Condition; said != nil && l.order(&state.Command{Condition: &state.NodeCondition{Name: session.name, Condition: clipped(*said)}}) != nil {
+			// The next session's Hello repeats it.
+			session.Close()
+		}
 		if message.Delivered != nil {
 			l.nodes.delivered(session, message.Delivered)
 		}
@@ -120,10 +124,17 @@ func (l *leader) attendNode(session *nodeSession, message api.FromNode) (err err
 	return err
 }
 
+func clipped(condition pbs.Condition) pbs.Condition {
+	for _, text := range []*string{&condition.Containment, &condition.Unhealthy, &condition.InUse} {
+		*text = clip(*text, keptNoteBytes)
+	}
+	return condition
+}
+
 // nodeUp puts in the log only those of a node's runs that the state machine needs.
 func (l *leader) nodeUp(session *nodeSession) *state.NodeUp {
 	hello := session.hello
-	up := &state.NodeUp{Name: session.name, Mom: hello.Host, Journal: hello.Journal, Resources: hello.Resources}
+	up := &state.NodeUp{Name: session.name, Mom: hello.Host, Journal: hello.Journal, Resources: hello.Resources, Condition: clipped(hello.Condition)}
 	l.store.Read(func(view store.View) {
 		host := view.Host(session.name)
 		for _, run := range hello.Runs {

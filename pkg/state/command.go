@@ -21,8 +21,9 @@ type Command struct {
 	Report   *Report        `json:"report,omitzero"`
 	GiveUp   *GiveUp        `json:"give_up,omitzero"`
 
-	Found      *Found      `json:"found,omitzero"`
-	Membership *Membership `json:"membership,omitzero"`
+	Condition  *NodeCondition `json:"condition,omitzero"`
+	Found      *Found         `json:"found,omitzero"`
+	Membership *Membership    `json:"membership,omitzero"`
 }
 
 // Outcome is the answer to a command.
@@ -67,6 +68,8 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		s.nodeDown(command.NodeDown.Name)
 	case command.Report != nil:
 		s.report(command.Report)
+	case command.Condition != nil:
+		s.nodeCondition(command.Condition)
 	case command.GiveUp != nil:
 		err = s.giveUp(command.Caller, command.GiveUp)
 	case command.Found != nil:

@@ -57,7 +57,12 @@ func (h *Host) Exclusive() bool { return h.exclusive > 0 }
 func (h *Host) InMaintenance() bool { return h.maintained > 0 }
 
 // InService reports whether the node may be given jobs.
-func (h *Host) InService() bool { return h.Up && !h.Offline && h.maintained == 0 && len(h.Strays) == 0 }
+func (h *Host) InService() bool { return h.Up && !h.Offline && h.maintained == 0 && !h.Engaged() }
+
+// Engaged reports whether something on the node itself keeps new jobs away.
+func (h *Host) Engaged() bool {
+	return len(h.Strays) > 0 || h.Condition.Unhealthy != "" || h.Condition.InUse != "" || h.Condition.Thrashing
+}
 
 // CPUsByNode is the number of CPUs that an active job has on each of its nodes.
 func CPUsByNode(job *pbs.Job) map[string]int64 {

@@ -102,14 +102,17 @@ func (s *State) startRun(job *pbs.Job, nodes []string, id pbs.RunID, at pbs.Time
 }
 
 func (s *State) suspend(job *pbs.Job, by pbs.Suspender, source, why string) {
+	s.suspendFor(job, &pbs.Suspension{By: by}, source, why)
+}
+
+func (s *State) suspendFor(job *pbs.Job, suspension *pbs.Suspension, source, why string) {
 	job = edit(job)
 	job.Run = edit(job.Run)
 	wasRunning := job.Run.Suspension == nil
-	since := s.now
-	if !wasRunning {
-		since = job.Run.Suspension.Since
+	if suspension.Since = s.now; !wasRunning {
+		suspension.Since = job.Run.Suspension.Since
 	}
-	job.State, job.Run.Suspension, job.Comment = pbs.Suspended, &pbs.Suspension{Since: since, By: by}, why
+	job.State, job.Run.Suspension, job.Comment = pbs.Suspended, suspension, why
 	s.trace(job, source, "%s", why)
 	s.put(job)
 	if wasRunning {

@@ -22,6 +22,7 @@ type NodeUp struct {
 	Mom       string        `json:"mom"`
 	Journal   string        `json:"journal"`
 	Resources pbs.Resources `json:"resources"`
+	Condition pbs.Condition `json:"condition,omitzero"`
 	// Earlier has the node's runs from before the present epoch.
 	Earlier []pbs.NotedRun `json:"earlier,omitzero"`
 	// Salvaged has the runs that outlasted a change of Journal.
@@ -81,6 +82,7 @@ func (s *State) nodeUp(up *NodeUp) {
 		node.Strays = strays
 		s.putNode(node.Name, node)
 	}
+	s.nodeCondition(&NodeCondition{Name: up.Name, Condition: up.Condition})
 }
 
 func (s *State) nodeDown(name string) {

@@ -141,7 +141,7 @@ func (s *State) resumeIfRoom(job *pbs.Job, source string) error {
 	for node, cpus := range CPUsByNode(job) {
 		host := s.Host(node)
 		// A job that was forced onto a node too small for it resumes once it is alone.
-		if !host.Up || min(cpus, host.CPUs()) > host.FreeCPUs() {
+		if !host.Up || host.Condition.InUse != "" || min(cpus, host.CPUs()) > host.FreeCPUs() {
 			return errNoRoom
 		}
 	}

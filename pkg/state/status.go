@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,9 +65,9 @@ func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
 		holds bool
 	}{
 		{"down", !host.Up},
-		{"offline", host.Offline},
+		{"offline", host.Offline || host.Condition.Unhealthy != ""},
 		{"maintenance", host.InMaintenance()},
-		{"busy", len(host.Strays) > 0},
+		{"busy", host.Engaged() && host.Condition.Unhealthy == ""},
 		{"job-exclusive", host.Exclusive()},
 		{"job-busy", !host.Exclusive() && host.usedCPUs > 0 && host.FreeCPUs() <= 0},
 	} {
@@ -74,6 +75,7 @@ func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
 			status.States = append(status.States, state.name)
 		}
 	}
+	status.Comment = cmp.Or(status.Comment, host.Condition.Refusal())
 	if len(host.Strays) > 0 && status.Comment == "" {
 		status.Comment = fmt.Sprintf("takes no jobs until %d that the restored cluster does not know have ended", len(host.Strays))
 	}

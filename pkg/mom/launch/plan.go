@@ -65,7 +65,10 @@ type Plan struct {
 	// Environment lacks the variables that name what the Launcher creates.
 	Environment pbs.Environment `json:"environment"`
 	NodeFile    string          `json:"nodefile"`
-	Limits      Limits          `json:"limits,omitzero"`
+	// Sister is true on any node of the job but the first. Its Program does
+	// nothing but last until the run is stopped, and it has no output or staging.
+	Sister bool   `json:"sister,omitzero"`
+	Limits Limits `json:"limits,omitzero"`
 
 	Stdout Output `json:"stdout"`
 	Stderr Output `json:"stderr"`

@@ -22,6 +22,15 @@ type Order struct {
 	Control  *api.Control  `json:"control,omitzero"`
 	Forget   []pbs.RunID   `json:"forget,omitzero"`
 	Delivery *api.Delivery `json:"delivery,omitzero"`
+	Guest    *Guest        `json:"guest,omitzero"`
+}
+
+// Guest starts the Program of a Plan as one more process of a run that is going.
+// It is answered, and made only once, like a Delivery with that ID.
+type Guest struct {
+	ID   string       `json:"id"`
+	Run  pbs.RunID    `json:"run"`
+	Plan *launch.Plan `json:"plan"`
 }
 
 // Start has a Plan, or the Failure to draw one up, which is noted like any other result.

@@ -1,0 +1,35 @@
+package api
+
+import (
+	"context"
+	"net"
+	"net/http"
+)
+
+// PathMeeting joins two processes of one user, on any hosts, that both ask for
+// the same meeting. The leader writes one byte to each once both are there, and
+// from then on passes their bytes across.
+const PathMeeting = "/v1/meetings"
+
+// The headers of a request for a meeting.
+const (
+	MeetingHeader = "Peerbatch-Meeting"
+	SideHeader    = "Peerbatch-Side"
+)
+
+// Meeting is a secret that two processes share.
+type Meeting string
+
+// Side tells the two apart, so that one that comes again replaces itself.
+type Side string
+
+// The sides. The caller is who made the meeting up.
+const (
+	Caller Side = "caller"
+	Callee Side = "callee"
+)
+
+// Meet takes a place at a meeting. It tries once.
+func (c *Client) Meet(ctx context.Context, meeting Meeting, side Side) (net.Conn, error) {
+	return c.Upgrade(ctx, PathMeeting, http.Header{MeetingHeader: {string(meeting)}, SideHeader: {string(side)}})
+}

@@ -1,0 +1,31 @@
+package pbs
+
+// Condition is what a node says about its own fitness for work. It is always
+// sent whole, so repeating it is harmless.
+type Condition struct {
+	// Containment is how jobs are confined: cgroup2, cgroup1 or tracking.
+	Containment string `json:"containment,omitzero"`
+	// Unhealthy is what a failed health check said. The node takes no new job.
+	Unhealthy string `json:"unhealthy,omitzero"`
+	// InUse says how a workstation's owner is at work. The node takes no new
+	// job, and those that it has are suspended or, with Evict, requeued if they may be.
+	InUse string `json:"in_use,omitzero"`
+	Evict bool   `json:"evict,omitzero"`
+	// Thrashing keeps new jobs away, and Shed of the node's jobs are suspended,
+	// those of the lowest feedback level first.
+	Thrashing bool `json:"thrashing,omitzero"`
+	Shed      int  `json:"shed,omitzero"`
+}
+
+// Refusal says why the node takes no new job, or is empty if it does.
+func (c Condition) Refusal() string {
+	switch {
+	case c.Unhealthy != "":
+		return "the health check failed: " + c.Unhealthy
+	case c.InUse != "":
+		return "its owner is using it: " + c.InUse
+	case c.Thrashing:
+		return "its jobs are short of memory, and thrash"
+	}
+	return ""
+}
