@@ -57,6 +57,10 @@ func (l *Launcher) spawn(t *thread, user User, origin proc.Origin, c command, fd
 	if err := t.restore(); err != nil {
 		return nil, err
 	}
+	return l.tracker.Start(origin, c.Path, c.Args, attributes(user, c, fds))
+}
+
+func attributes(user User, c command, fds []int) *syscall.ProcAttr {
 	attr := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{}}
 	for _, fd := range fds {
 		attr.Files = append(attr.Files, uintptr(fd))
@@ -64,7 +68,7 @@ func (l *Launcher) spawn(t *thread, user User, origin proc.Origin, c command, fd
 	if user.Switch {
 		attr.Sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.Groups}
 	}
-	return l.tracker.Start(origin, c.Path, c.Args, attr)
+	return attr
 }
 
 // ExitStatus is the Exit_status of a job whose top process ended so.

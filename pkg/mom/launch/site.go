@@ -20,6 +20,8 @@ type Site struct {
 	Dir    pbs.Text `json:"dir"`
 	Stdout Output   `json:"stdout"`
 	Stderr Output   `json:"stderr"`
+	// Limits apply to guests too.
+	Limits Limits `json:"limits,omitzero"`
 
 	Script   pbs.Text `json:"script,omitzero"`
 	NodeFile pbs.Text `json:"nodefile,omitzero"`

@@ -53,7 +53,7 @@ type verdict struct {
 // Start sets up a job's files and starts its top process, marked with marker.
 func (l *Launcher) Start(ctx context.Context, plan *Plan, marker string, gate Gate) Launched {
 	a := &attempt{Launcher: l, plan: plan, stdin: -1, stdout: -1, stderr: -1}
-	a.site = Site{User: plan.User, Dir: plan.Dir, Stdout: plan.Stdout, Stderr: plan.Stderr}
+	a.site = Site{User: plan.User, Dir: plan.Dir, Stdout: plan.Stdout, Stderr: plan.Stderr, Limits: plan.Limits}
 	var family *proc.Family
 	err := l.threads.do(func(t *thread) (err error) {
 		a.thread = t

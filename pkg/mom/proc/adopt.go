@@ -85,7 +85,7 @@ func (t *Tracker) survey(age time.Duration) {
 	var adopted []*Family
 	t.mu.Lock()
 	for f := range t.families {
-		if f.adopted {
+		if f.adopted || f.attached {
 			adopted = append(adopted, f)
 		}
 	}
@@ -103,7 +103,7 @@ func (t *Tracker) ownerAmong(families []*Family, p process) *Family {
 	var older []*Family
 	t.mu.Lock()
 	for _, f := range families {
-		if !f.origin.precedes(p) {
+		if !f.origin.precedes(p) && !f.attached {
 			continue
 		}
 		if f.knows(p) {

@@ -62,6 +62,12 @@ type Family struct {
 	status    *syscall.WaitStatus
 	reapedCPU time.Duration
 	usage     Usage
+
+	joiners []Joiner
+	// hosting is true once a guest has been started, and attached once a process has been attached.
+	hosting, attached bool
+	// arriving counts the guests that are being started.
+	arriving int
 }
 
 func (t *Tracker) newFamily(origin Origin) *Family {
@@ -86,7 +92,7 @@ func (f *Family) knows(p process) bool {
 		f.session = 0
 	}
 	born, seen := f.seen[p.pid]
-	return seen && born == p.born || f.session != 0 && p.session == f.session
+	return seen && born == p.born || f.session != 0 && p.session == f.session || f.inJoinersSession(p)
 }
 
 func (f *Family) collect(pid int, end reaped) {
@@ -95,7 +101,7 @@ func (f *Family) collect(pid int, end reaped) {
 	f.usage.CPU = max(f.usage.CPU, f.reapedCPU)
 	f.usage.Mem = max(f.usage.Mem, ownPeak(&end.usage))
 	f.usage.VMem = max(f.usage.VMem, f.usage.Mem)
-	if pid == f.origin.PID && f.status == nil {
+	if pid == f.origin.PID && f.status == nil && !f.adopted {
 		f.status = &end.status
 		close(f.exited)
 	}
@@ -123,15 +129,23 @@ func (f *Family) members() []process {
 	t.claimOrphans()
 	now, cpu := Uptime(), f.reapedCPU
 	roots, seen := slices.Collect(maps.Keys(f.children)), maps.Clone(f.seen)
+	var outside []int
+	for pid := range seen {
+		if _, child := f.children[pid]; !child && (f.adopted || f.attached) {
+			outside = append(outside, pid)
+		}
+	}
 	t.mu.Unlock()
 
-	if f.adopted {
-		roots = slices.Collect(maps.Keys(seen))
-	}
 	var found []process
+	for _, pid := range outside {
+		if p, ok := inspect(pid); ok && p.born == seen[pid] {
+			found = append(found, p)
+		}
+	}
 	for _, pid := range roots {
 		// A child that is younger than the list has only reused a pid.
-		if p, ok := inspect(pid); ok && p.born <= now && (!f.adopted || p.born == seen[pid]) {
+		if p, ok := inspect(pid); ok && p.born <= now {
 			found = append(found, p)
 		}
 	}
@@ -147,6 +161,7 @@ func (f *Family) members() []process {
 		f.see(p)
 		cpu, resident, virtual = cpu+p.cpu, resident+p.resident, virtual+p.virtual
 	}
+	f.joiners = slices.DeleteFunc(f.joiners, func(j Joiner) bool { return f.seen[j.PID] != j.Born })
 	f.usage = Usage{CPU: max(f.usage.CPU, cpu), Mem: max(f.usage.Mem, resident), VMem: max(f.usage.VMem, virtual)}
 	return slices.DeleteFunc(found, func(p process) bool { return p.dead })
 }
@@ -183,7 +198,7 @@ func withDescendants(some []process, leader int) []process {
 // current is members, after a search for those of an adopted family that init
 // has taken.
 func (f *Family) current() []process {
-	if f.adopted {
+	if f.scattered() {
 		f.tracker.survey(0)
 	}
 	return f.members()
@@ -191,7 +206,7 @@ func (f *Family) current() []process {
 
 // Measure reads the usage of the living members.
 func (f *Family) Measure() Usage {
-	if f.adopted {
+	if f.scattered() {
 		f.tracker.survey(time.Second)
 	}
 	f.members()
@@ -279,7 +294,7 @@ func (f *Family) Close() bool {
 // releaseIfEmpty relies on this: every living descendant has an ancestor that
 // is our child. The last family that could own a stray takes it along.
 func (f *Family) releaseIfEmpty() bool {
-	if f.adopted && f.Alive() {
+	if f.scattered() && f.Alive() {
 		return false
 	}
 	t := f.tracker
@@ -293,7 +308,7 @@ func (f *Family) releaseIfEmpty() bool {
 			t.claimMarked(s, s.badge())
 		}
 	}
-	if len(f.children) > 0 {
+	if len(f.children) > 0 || f.arriving > 0 {
 		return false
 	}
 	t.release(f)

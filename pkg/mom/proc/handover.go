@@ -12,6 +12,8 @@ import (
 type Lineage struct {
 	Origin    Origin                `json:"origin"`
 	Adopted   bool                  `json:"adopted,omitzero"`
+	Hosting   bool                  `json:"hosting,omitzero"`
+	Attached  bool                  `json:"attached,omitzero"`
 	Session   int                   `json:"session,omitzero"`
 	Children  []int                 `json:"children,omitzero"`
 	Seen      map[int]time.Duration `json:"seen,omitzero"`
@@ -29,7 +31,7 @@ func (t *Tracker) HandOver(exec func([]Lineage) error) error {
 	for f := range t.families {
 		lineages = append(lineages, Lineage{
 			Origin: f.origin, Adopted: f.adopted, Session: f.session, Children: slices.Collect(maps.Keys(f.children)),
-			Seen: f.seen, Status: f.status, ReapedCPU: f.reapedCPU, Usage: f.usage,
+			Seen: f.seen, Status: f.status, ReapedCPU: f.reapedCPU, Usage: f.usage, Hosting: f.hosting, Attached: f.attached,
 		})
 	}
 	return exec(lineages)
@@ -45,6 +47,7 @@ func (t *Tracker) inherit(lineage Lineage) *Family {
 		t.families[f] = struct{}{}
 	}
 	f.session, f.seen, f.status, f.reapedCPU, f.usage = lineage.Session, lineage.Seen, lineage.Status, lineage.ReapedCPU, lineage.Usage
+	f.hosting, f.attached = lineage.Hosting, lineage.Attached
 	for _, pid := range lineage.Children {
 		t.own(f, pid)
 	}

@@ -181,7 +181,7 @@ func (t *Tracker) orphans() []int {
 
 func (t *Tracker) claim(p process) {
 	for f := range t.families {
-		if !f.adopted && f.knows(p) {
+		if f.fosters() && f.knows(p) {
 			t.own(f, p.pid)
 			return
 		}
@@ -214,7 +214,7 @@ func (t *Tracker) suspects(s stray) []*Family {
 	var older, likely []*Family
 	usersOwn := false
 	for f := range t.families {
-		if f.adopted || !f.origin.precedes(s.process) {
+		if !f.fosters() || !f.origin.precedes(s.process) {
 			continue
 		}
 		older = append(older, f)

@@ -12,7 +12,7 @@ import (
 )
 
 // rememberedDeliveries is per run, and far more than are retried at one time.
-const rememberedDeliveries = 64
+const rememberedDeliveries = 512
 
 var errNotRunning = errors.New("the job is not running on this node")
 
@@ -25,7 +25,8 @@ func (s *supervisor) answer(delivery *api.Delivery, err error) {
 }
 
 // enqueue holds a delivery until the job has started.
-func (r *run) enqueue(delivery *api.Delivery) {
+func (r *run) enqueue(e errand) {
+	delivery := e.Delivery
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -34,30 +35,39 @@ func (r *run) enqueue(delivery *api.Delivery) {
 	case r.ended:
 		r.answer(delivery, errNotRunning)
 	default:
-		r.deliveries = append(r.deliveries, delivery)
+		r.deliveries = append(r.deliveries, e)
 		poke(r.changed)
 	}
 }
 
-// deliver notes each delivery before making it, so none is made twice.
+// deliver notes each delivery before making it, so none is made twice. No
+// process joins a job while that is suspended.
 func (r *run) deliver() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, delivery := range r.deliveries {
+	var held []errand
+	for _, e := range r.deliveries {
+		delivery := e.Delivery
+		if e.joins() && r.Clock.Paused {
+			held = append(held, e)
+			continue
+		}
 		if slices.Contains(r.Delivered, delivery.ID) {
 			r.answer(delivery, nil)
 			continue
 		}
 		r.Delivered = append(r.Delivered[max(0, len(r.Delivered)+1-rememberedDeliveries):], delivery.ID)
 		r.save()
-		if delivery.Signal != nil {
+		if site := r.Site; e.joins() {
+			r.spawn(func() { r.admit(e, site) })
+		} else if delivery.Signal != nil {
 			r.Signalled = true
 			r.answer(delivery, r.family.Signal(syscall.Signal(*delivery.Signal)))
-		} else if site := r.Site; delivery.Message != nil {
+		} else if delivery.Message != nil {
 			r.spawn(func() { r.answer(delivery, r.write(site, delivery.Message)) })
 		}
 	}
-	r.deliveries = nil
+	r.deliveries = held
 }
 
 // write puts a message in a joined file once.

@@ -26,6 +26,8 @@ type record struct {
 	// Origin is set before the fork, so a run without it has not started
 	// during this boot.
 	Origin *proc.Origin `json:"origin,omitzero"`
+	// Joiners are the guests and the attached processes.
+	Joiners []proc.Joiner `json:"joiners,omitzero"`
 	// Site is set while there is something to clear away.
 	Site  *launch.Site `json:"site,omitzero"`
 	Clock stopwatch    `json:"clock,omitzero"`

@@ -116,6 +116,7 @@ func (r *run) recover(inherited map[string]*proc.Family) {
 			family = r.tracker.Adopt(*r.Origin)
 			slog.Info("adopted a run", "run", r.id, "pid", family.Origin().PID)
 		}
+		family.Rejoin(r.Joiners)
 		r.attach(family)
 		r.spawn(func() { r.conclude(r.watch()) })
 	}

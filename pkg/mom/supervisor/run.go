@@ -25,7 +25,7 @@ type run struct {
 	record
 	// family is set once the job has started.
 	family     *proc.Family
-	deliveries []*api.Delivery
+	deliveries []errand
 	// ended is true once no process is left, and reported once the result is final.
 	ended, reported bool
 }

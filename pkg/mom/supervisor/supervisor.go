@@ -234,9 +234,12 @@ func (s *supervisor) obey(order Order) {
 	if order.Forget != nil {
 		s.forget(order.Forget)
 	}
+	if order.Guest != nil {
+		s.receiveGuest(order.Guest)
+	}
 	if order.Delivery != nil {
 		if r := s.find(order.Delivery.Run); r != nil {
-			r.enqueue(order.Delivery)
+			r.enqueue(errand{Delivery: order.Delivery})
 		} else {
 			s.answer(order.Delivery, errNotRunning)
 		}
