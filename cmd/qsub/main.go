@@ -11,6 +11,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/cli/control"
+	"github.com/peerbatch/peerbatch/pkg/cli/inside"
 	"github.com/peerbatch/peerbatch/pkg/cli/qmgr"
 	"github.com/peerbatch/peerbatch/pkg/cli/status"
 	"github.com/peerbatch/peerbatch/pkg/cli/submit"
@@ -42,6 +43,13 @@ var commands = []struct {
 	{"qdisable", control.Qdisable},
 	{"qterm", control.Qterm},
 	{"qmgr", qmgr.Qmgr},
+	{"qshell", inside.Qshell},
+	{"pbsdsh", inside.Pbsdsh},
+	{"pbs_tmrsh", inside.Tmrsh},
+	{"pbs_rsh", inside.Rsh},
+	{"pbs_attach", inside.Attach},
+	{"pbs_release_nodes", inside.ReleaseNodes},
+	{"pbs_agent", inside.Agent},
 }
 
 func main() {

@@ -17,6 +17,23 @@ const (
 	SideHeader    = "Peerbatch-Side"
 )
 
+// The agent is the process in a job that starts others there. It gets its
+// meeting in a variable, since anyone can read a command line.
+const (
+	AgentProgram    = "pbs_agent"
+	MeetingVariable = "PBS_MEETING"
+)
+
+// The agent's one argument.
+const (
+	// AgentHold does nothing, and so stands for a job on all nodes but its first.
+	AgentHold = "hold"
+	// AgentGuest serves tasks until its caller leaves.
+	AgentGuest = "guest"
+	// AgentTerminal serves the one task of an interactive job, and ends as that does.
+	AgentTerminal = "terminal"
+)
+
 // Meeting is a secret that two processes share.
 type Meeting string
 

@@ -98,6 +98,11 @@ type Delivery struct {
 	Run     pbs.RunID          `json:"run"`
 	Signal  *int               `json:"signal,omitzero"`
 	Message *pbs.MessageAction `json:"message,omitzero"`
+	// NodeFile replaces the content of PBS_NODEFILE.
+	NodeFile *string `json:"node_file,omitzero"`
+	// Guest starts the job's agent, which goes to that Meeting.
+	Guest   *Start  `json:"guest,omitzero"`
+	Meeting Meeting `json:"meeting,omitzero"`
 	// Attach makes a process of the job's user, with all that descends from it, part of the job.
 	Attach int `json:"attach,omitzero"`
 }

@@ -37,6 +37,8 @@ type Request struct {
 	// Variables may repeat a name, and then the last counts.
 	Variables []Variable
 	ExportAll bool
+	// RunOperand is Torque's -x: with -I, the operand is a command.
+	RunOperand bool
 	// Quiet is -z, Patience -b and ScriptArguments -F.
 	Quiet           bool
 	Patience        time.Duration
@@ -116,8 +118,8 @@ func attributeOf(letter byte) string {
 
 func unsupported(letter byte) string {
 	switch letter {
-	case 'I', 'X', 'x', 'G':
-		return "there are no interactive jobs; submit a script, and wait for it with -W block=true"
+	case 'G':
+		return "it is for Windows; use -I -X"
 	case 'D':
 		return "a job cannot change its root directory; -d DIR sets where it starts"
 	case 'T':
@@ -149,6 +151,12 @@ func (r *Request) add(option Option) error {
 		return r.addScriptArguments(option)
 	case 'h':
 		return r.addHolds(option)
+	case 'I':
+		r.set(option, jobattr.Interactive, "True")
+	case 'X':
+		r.set(option, jobattr.ForwardX11, "True")
+	case 'x':
+		r.RunOperand = true
 	case 'J', 't':
 		return r.addArray(option)
 	case 'l':

@@ -37,7 +37,7 @@ Jobs belong to a supervisor process, and go on when pbsmom stops or is killed.`)
 		return Run(ctx, *dir)
 	}
 	command.AddCommand(
-		joinCommand(dir),
+		joinCommand(dir), pamCommand(dir),
 		&cobra.Command{Use: SuperviseCommand, Hidden: true, Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error { return supervisor.Run(args[0]) }},
 		&cobra.Command{Use: launch.LimitCommand, Hidden: true, Run: func(*cobra.Command, []string) { launch.ExecLimited() }},
 	)

@@ -52,9 +52,22 @@ func (d *dispatcher) dispatch(message api.ToNode) {
 		}
 		d.send(supervisor.Order{Forget: message.Forget})
 	}
-	if delivery := message.Delivery; delivery != nil {
+	if delivery := message.Delivery; delivery != nil && delivery.Guest != nil {
+		d.working.Go(func() { d.admit(delivery) })
+	} else if delivery != nil {
 		d.follow(delivery.Run, supervisor.Order{Delivery: delivery})
 	}
+}
+
+// admit looks the user up, and so must not hold the lock meanwhile.
+func (d *dispatcher) admit(delivery *api.Delivery) {
+	guest := &supervisor.Guest{ID: delivery.ID, Run: delivery.Run}
+	if guest.Plan = d.prepare(delivery.Guest).Plan; guest.Plan != nil {
+		guest.Plan.ForGuest(delivery.Meeting)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.follow(delivery.Run, supervisor.Order{Guest: guest})
 }
 
 func (d *dispatcher) follow(id pbs.RunID, order supervisor.Order) {

@@ -17,6 +17,8 @@ type Action struct {
 	Run     *RunAction     `json:"run,omitzero"`
 	Signal  *SignalAction  `json:"signal,omitzero"`
 	Message *MessageAction `json:"message,omitzero"`
+	// GiveBack is pbs_release_nodes.
+	GiveBack *GiveBackAction `json:"give_back,omitzero"`
 }
 
 // DeleteAction is qdel.
@@ -44,6 +46,12 @@ type AlterAction struct {
 type RerunAction struct {
 	// Force requeues the job without waiting for its node.
 	Force bool `json:"force,omitzero"`
+}
+
+// GiveBackAction frees nodes of a running job.
+type GiveBackAction struct {
+	// Nodes is empty for all but the first.
+	Nodes []string `json:"nodes,omitzero"`
 }
 
 // RunAction is qrun.

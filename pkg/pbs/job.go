@@ -190,6 +190,7 @@ const (
 	ExitLost       = -4
 	ExitBadUser    = -10
 	ExitRequeued   = -11
+	ExitSisterLost = -14
 	ExitOverVMem   = -26
 	ExitOverMem    = -27
 	ExitOverCPU    = -28

@@ -2,6 +2,7 @@ package pbs
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -35,7 +36,7 @@ type Node struct {
 	Condition Condition `json:"condition,omitzero"`
 	// Strays are runs from a past that a restore has lost. They go on to their
 	// end, and the node takes no jobs meanwhile.
-	Strays []RunID `json:"strays,omitzero"`
+	Strays []NotedRun `json:"strays,omitzero"`
 	// FailedStarts counts the latest runs that the node could not start, and
 	// FailedFor is the user of the last.
 	FailedStarts int    `json:"failed_starts,omitzero"`
@@ -50,6 +51,11 @@ type Node struct {
 
 	StateChanged Time `json:"state_changed,omitzero"`
 	LastUsed     Time `json:"last_used,omitzero"`
+}
+
+// HasStray reports whether that run is one of the Strays.
+func (n *Node) HasStray(run RunID) bool {
+	return slices.ContainsFunc(n.Strays, func(stray NotedRun) bool { return stray.ID == run })
 }
 
 // Available is resources_available.

@@ -18,6 +18,8 @@ type Run struct {
 	Resumed    Time        `json:"resumed,omitzero"`
 	Suspension *Suspension `json:"suspension,omitzero"`
 	Stop       *Stop       `json:"stop,omitzero"`
+	// Parts is set once any node of several has left the run, or is to.
+	Parts *Parts `json:"parts,omitzero"`
 }
 
 // NotedRun is what a node remembers of the order for a run. It is enough for
@@ -34,6 +36,8 @@ type NotedRun struct {
 type Slot struct {
 	Node  string `json:"node"`
 	Index int    `json:"index,omitzero"`
+	// Released is true once the job has given the node back.
+	Released bool `json:"released,omitzero"`
 }
 
 // Suspender says who stopped a job, and so who may resume it.
@@ -80,7 +84,7 @@ func (r *Run) Nodes() []string {
 	return nodes
 }
 
-// Hosts has each of the run's nodes once, beginning with Node.
+// Hosts has each node that the run holds once, beginning with Node.
 func (r *Run) Hosts() []string {
 	if len(r.Slots) == 1 {
 		return []string{r.Node()}
@@ -88,7 +92,7 @@ func (r *Run) Hosts() []string {
 	var hosts []string
 	listed := map[string]bool{}
 	for _, slot := range r.Slots {
-		if !listed[slot.Node] {
+		if !listed[slot.Node] && !slot.Released {
 			hosts, listed[slot.Node] = append(hosts, slot.Node), true
 		}
 	}
@@ -155,7 +159,7 @@ type Result struct {
 // ExecHost is exec_host: HOST/INDEX[*NCPUS] for each chunk. The job must have a Run.
 func (j *Job) ExecHost() string {
 	var parts []string
-	for number, chunk := range j.Spec.Request.EachChunk() {
+	for number, chunk := range j.HeldChunks() {
 		slot := j.Run.Slots[number]
 		part := slot.Node + "/" + strconv.Itoa(slot.Index)
 		if cpus := chunk.N(ResCPUs); cpus != 1 {
@@ -170,7 +174,7 @@ func (j *Job) ExecHost() string {
 // that it takes from the node. The job must have a Run.
 func (j *Job) ExecVnode() string {
 	var parts []string
-	for number, chunk := range j.Spec.Request.EachChunk() {
+	for number, chunk := range j.HeldChunks() {
 		part := "(" + j.Run.Slots[number].Node + ":ncpus=" + strconv.FormatInt(chunk.N(ResCPUs), 10)
 		for _, resource := range chunk {
 			switch {

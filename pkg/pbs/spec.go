@@ -62,6 +62,10 @@ type Spec struct {
 	KillDelay *Duration    `json:"kill_delay,omitzero"`
 	Depend    []Dependency `json:"depend,omitzero"`
 
+	// Interactive jobs run on the terminal of their qsub, and Display is -X.
+	Interactive bool `json:"interactive,omitzero"`
+	Display     bool `json:"display,omitzero"`
+
 	// Indices makes the job an array. MaxRunning is its %limit, or 0.
 	Indices    Indices `json:"indices,omitzero"`
 	MaxRunning int     `json:"max_running,omitzero"`

@@ -21,7 +21,7 @@ const (
 
 // memoryOn is a job's memory on a node: what it asked for there, and its measured peak.
 func (r *round) memoryOn(job *pbs.Job, node string) (asked, measured int64) {
-	for number, chunk := range job.Spec.Request.EachChunk() {
+	for number, chunk := range job.HeldChunks() {
 		if job.Run.Slots[number].Node == node {
 			asked += chunk.N(pbs.ResMem)
 		}
@@ -83,8 +83,8 @@ func (r *round) frozenForMemory(job *pbs.Job, node string) bool {
 func (r *round) relieveMemory() {
 	nodes := map[string]bool{}
 	for _, job := range r.suspended {
-		for _, slot := range job.Run.Slots {
-			nodes[slot.Node] = true
+		for _, node := range job.Run.Hosts() {
+			nodes[node] = true
 		}
 	}
 	for _, node := range slices.Sorted(maps.Keys(nodes)) {

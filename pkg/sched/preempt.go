@@ -21,7 +21,7 @@ import (
 
 // outranks reports whether a waiting job may take a running one's CPUs.
 func (r *round) outranks(c candidate, victim *pbs.Job) bool {
-	if victim.State != pbs.Running || victim.Run.Stop != nil || r.level(victim) == 0 {
+	if victim.State != pbs.Running || victim.Run.Ending() || victim.Spec.Interactive || r.level(victim) == 0 {
 		return false
 	}
 	if !r.strict() && (atStake(c.job) || atStake(victim)) {

@@ -35,6 +35,8 @@ func (l *leader) act(c *call, action *pbs.Action, command *state.Command) (*api.
 		delivery.Signal = &number
 	case action.Message != nil && len(action.Message.Text) > maxMessageBytes:
 		return nil, pbs.ErrBadValue.Because("the message has %d bytes, and the limit is %d", len(action.Message.Text), maxMessageBytes)
+	case action.GiveBack != nil:
+		delivery.NodeFile = new(string)
 	case action.Delete != nil:
 		action.Delete.Message = clip(action.Delete.Message, keptNoteBytes)
 	}
@@ -74,12 +76,17 @@ func (l *leader) deliver(ctx context.Context, delivery api.Delivery, runs []pbs.
 			if job := view.JobOf(run); job != nil {
 				each := delivery
 				each.ID, each.Run = fmt.Sprint(delivery.ID, ":", run), run
+				if each.NodeFile != nil {
+					// The run has started, so the file is within its bound.
+					lines, _ := job.NodeFile()
+					each.NodeFile = &lines
+				}
 				all = append(all, sent{job.ID.At(view.Config().Name), job.Run.Node(), l.nodes.deliver(job.Run.Node(), &each)})
 			}
 		}
 	})
 	for _, one := range all {
-		problem := "it did not answer"
+		problem := problemSilent
 		select {
 		case problem = <-one.answer:
 		case <-ctx.Done():

@@ -63,7 +63,7 @@ func (d *describer) usageOf(job *pbs.Job) *pbs.Usage {
 	case job.End != nil:
 		return &job.End.Usage
 	}
-	usage := d.usage.of(job.Run.ID)
+	usage := d.usage.of(job.Run)
 	usage.Walltime = job.Run.Elapsed(d.now)
 	return &usage
 }
@@ -146,8 +146,10 @@ func (d *describer) runEnding(job *pbs.Job) string {
 	if job.End != nil {
 		return ending(job)
 	}
-	if node := job.Run.Node(); !d.view.Host(node).Up {
-		return "; node " + node + " is not connected, and may still be running it"
+	for _, node := range job.Run.Hosts() {
+		if !d.view.Host(node).Up && job.Run.GoesOn(node) {
+			return "; node " + node + " is not connected, and may still be running it"
+		}
 	}
 	return ""
 }

@@ -13,13 +13,22 @@ import (
 
 type nodeStream = api.Stream[api.ToNode, api.FromNode]
 
+// The problems of a delivery that are not the node's answer.
+const (
+	problemDown   = "it is down"
+	problemLost   = "the connection was lost"
+	problemSilent = "it did not answer"
+)
+
 // nodeSession is one pbsmom's connection.
 type nodeSession struct {
 	*nodeStream
 	name  string
 	hello *api.Hello
 	// strays are the runs that go on though no job is known for them.
-	strays []pbs.RunID
+	strays []pbs.NotedRun
+	// withheld are the runs whose script waits for their other nodes.
+	withheld map[pbs.RunID]bool
 	// reconciled is true once the node has been told all that it missed. From
 	// then on it is told each change.
 	reconciled bool
@@ -30,6 +39,8 @@ type nodeSession struct {
 // nodeSessions keeps the nodes doing what the state says. Package api states
 // the rules that make each run start once.
 type nodeSessions struct {
+	usage *usageTable
+
 	mu     sync.Mutex
 	byName map[string]*nodeSession
 	// heard has the nodes that have had a session in this term.
@@ -72,7 +83,7 @@ func (n *nodeSessions) release(session *nodeSession) {
 	defer n.mu.Unlock()
 	delete(n.byName, session.name)
 	for _, answer := range session.deliveries {
-		answer <- "the connection was lost"
+		answer <- problemLost
 	}
 	close(session.ended)
 }
@@ -82,29 +93,28 @@ func (n *nodeSessions) release(session *nodeSession) {
 func (n *nodeSessions) reconcile(view store.View, session *nodeSession) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	name := session.name
-	known := map[pbs.RunID]bool{}
-	var superseded []pbs.RunID
-	host := view.Host(name)
+	host := view.Host(session.name)
 	if host == nil {
 		return
 	}
-	session.strays = host.Strays
+	known := map[pbs.RunID]bool{}
+	var superseded []pbs.RunID
 	for _, run := range session.hello.Runs {
 		switch job := view.JobOf(run.ID); {
-		case job != nil && job.Run.Node() == name:
+		case job != nil && slices.Contains(job.Run.Hosts(), host.Name):
 			known[run.ID] = true
-			session.Send(api.ToNode{Control: controlOf(view, job)})
-		case !slices.Contains(host.Strays, run.ID):
+			session.Send(api.ToNode{Control: controlOf(view, job, host.Name)})
+		case !host.HasStray(run.ID):
 			superseded = append(superseded, run.ID)
 		}
 	}
 	if superseded != nil {
 		session.Send(api.ToNode{Forget: superseded})
 	}
+	session.strays = host.Strays
 	for _, job := range host.Jobs() {
-		if job.Run.Node() == name && !known[job.Run.ID] {
-			session.Send(n.startOf(view, job))
+		if !known[job.Run.ID] && job.Run.GoesOn(host.Name) {
+			n.start(view, session, job)
 		}
 	}
 	session.reconciled = true
@@ -114,54 +124,123 @@ func (n *nodeSessions) follow(view store.View, changes *state.Changes) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, change := range changes.Jobs {
-		old, job := change.Old, change.New
-		switch {
-		case endsRun(change):
-			if session := n.sessionOf(old); session != nil {
-				session.Send(api.ToNode{Forget: []pbs.RunID{old.Run.ID}})
+		holder := change.New
+		if change.Old != nil && change.Old.State.Active() {
+			holder = change.Old
+		} else if !holder.State.Active() {
+			continue
+		}
+		for _, node := range holder.Run.Hosts() {
+			if session := n.reconciled(node); session != nil {
+				n.tell(view, session, change)
 			}
-		case !job.State.Active() || n.sessionOf(job) == nil:
-		case old == nil || !old.State.Active():
-			n.sessionOf(job).Send(n.startOf(view, job))
-		case *controlOf(view, old) != *controlOf(view, job):
-			n.sessionOf(job).Send(api.ToNode{Control: controlOf(view, job)})
+		}
+	}
+	for _, change := range changes.Nodes {
+		if session := n.reconciled(change.Name); session != nil && change.Node != nil {
+			for _, stray := range session.strays {
+				if !change.Node.HasStray(stray.ID) && view.JobOf(stray.ID) == nil {
+					session.Send(api.ToNode{Forget: []pbs.RunID{stray.ID}})
+				}
+			}
+			session.strays = change.Node.Strays
 		}
 	}
 }
 
-func (n *nodeSessions) sessionOf(job *pbs.Job) *nodeSession {
-	if session := n.byName[job.Run.Node()]; session != nil && session.reconciled {
+func (n *nodeSessions) reconciled(node string) *nodeSession {
+	if session := n.byName[node]; session != nil && session.reconciled {
 		return session
 	}
 	return nil
 }
 
-func controlOf(view store.View, job *pbs.Job) *api.Control {
-	request := job.Spec.Request
-	return &api.Control{
-		Run:       job.Run.ID,
-		Suspended: job.State == pbs.Suspended,
-		Walltime:  request.Walltime(),
-		CPUTime:   pbs.Duration(request.List.N(pbs.ResCPUTime)),
-		KillDelay: view.KillDelay(job),
-		Stop:      job.Run.Stop != nil,
+// tell passes a change on to one of the job's nodes.
+func (n *nodeSessions) tell(view store.View, session *nodeSession, change state.JobChange) {
+	switch old, job, node := change.Old, change.New, session.name; {
+	case endsRun(change), job.Run.Released(node):
+		delete(session.withheld, old.Run.ID)
+		session.Send(api.ToNode{Forget: []pbs.RunID{old.Run.ID}})
+	case !job.Run.GoesOn(node):
+	case old == nil || !old.State.Active() || session.withheld[job.Run.ID]:
+		n.start(view, session, job)
+	case *controlOf(view, old, node) != *controlOf(view, job, node):
+		session.Send(api.ToNode{Control: controlOf(view, job, node)})
 	}
 }
 
-func (n *nodeSessions) startOf(view store.View, job *pbs.Job) api.ToNode {
+// start orders a node's part of a run. The script waits until all the other
+// nodes have been seen to run theirs, so a job starts on all of them or on none.
+func (n *nodeSessions) start(view store.View, session *nodeSession, job *pbs.Job) {
+	run := job.Run
+	switch {
+	case run.ID < view.Roster().Gap.Fresh:
+		// It has been adopted after a restore, and so was started long ago.
+	case session.name == run.Node() && !run.Ending() && !n.usage.sistersStarted(run):
+		session.withheld[run.ID] = true
+	default:
+		delete(session.withheld, run.ID)
+		session.Send(api.ToNode{Start: n.startOf(view, job, session.name)})
+	}
+}
+
+// sampled starts the script of a job that waited for the node that has reported.
+func (n *nodeSessions) sampled(view store.View, job *pbs.Job) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if session := n.reconciled(job.Run.Node()); session != nil && session.withheld[job.Run.ID] {
+		n.start(view, session, job)
+	}
+}
+
+// withholds reports whether a run's script has certainly not been started.
+func (n *nodeSessions) withholds(run *pbs.Run) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	session := n.reconciled(run.Node())
+	return session != nil && session.withheld[run.ID]
+}
+
+func controlOf(view store.View, job *pbs.Job, node string) *api.Control {
+	run := job.Run
+	control := &api.Control{
+		Run:       run.ID,
+		Suspended: job.State == pbs.Suspended,
+		Walltime:  walltimeOn(job, node),
+		CPUTime:   pbs.Duration(job.Spec.Request.List.N(pbs.ResCPUTime)),
+		KillDelay: view.KillDelay(job),
+		Stop:      run.Ending() || run.Leaves(node),
+	}
+	if run.Stop == nil && run.Parts != nil && run.Parts.First != nil {
+		// What is left of a job whose script has ended is killed at once.
+		control.KillDelay = 0
+	}
+	return control
+}
+
+// walltimeOn is the limit that a node enforces. The first node ends a job in
+// time. The others start before it, and need a limit only in case they are cut off.
+func walltimeOn(job *pbs.Job, node string) pbs.Duration {
+	walltime := job.Spec.Request.Walltime()
+	if walltime == 0 || node == job.Run.Node() {
+		return walltime
+	}
+	return 2*walltime + 10*pbs.Minute
+}
+
+// startOf needs the lock.
+func (n *nodeSessions) startOf(view store.View, job *pbs.Job, node string) *api.Start {
 	content := func(latest *state.Content, digest pbs.Digest) []byte {
 		if latest.Digest != digest {
 			*latest = state.Content{Digest: digest, Bytes: view.Content(digest)}
 		}
 		return latest.Bytes
 	}
-	return api.ToNode{Start: &api.Start{
-		Server:      view.Config().Name,
-		Job:         job,
-		Script:      content(&n.script, job.Spec.Script),
-		Environment: content(&n.environment, job.Spec.Environment),
-		Control:     *controlOf(view, job),
-	}}
+	start := &api.Start{Server: view.Config().Name, Job: job, Environment: content(&n.environment, job.Spec.Environment), Control: *controlOf(view, job, node)}
+	if node == job.Run.Node() {
+		start.Script = content(&n.script, job.Spec.Script)
+	}
+	return start
 }
 
 // deliver sends a signal or message. The channel gives the problem, or "".
@@ -170,7 +249,7 @@ func (n *nodeSessions) deliver(node string, delivery *api.Delivery) <-chan strin
 	defer n.mu.Unlock()
 	answer := make(chan string, 1)
 	if session := n.byName[node]; session == nil || !session.reconciled {
-		answer <- "it is down"
+		answer <- problemDown
 	} else {
 		session.deliveries[delivery.ID] = answer
 		session.Send(api.ToNode{Delivery: delivery})

@@ -23,6 +23,7 @@ type call struct {
 	*http.Request
 	w      http.ResponseWriter
 	caller pbs.Caller
+	host   *pbs.Member
 	// privileged is root or the daemons' own user, on a server's host.
 	privileged bool
 	share      *share
@@ -39,6 +40,8 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathActions:       exchange(l.act),
 		"POST " + api.PathManage:        exchange(l.manage),
 		"POST " + api.PathTerminate:     exchange(l.terminate),
+		"POST " + api.PathGuests:        exchange(l.admitGuest),
+		"POST " + api.PathAttach:        exchange(l.attach),
 		"POST " + api.PathDead:          exchange(l.declareDead),
 		"POST " + api.PathTokens:        forManagers(exchange(l.invite)),
 		"POST " + api.PathRemove:        forManagers(exchange(l.remove)),
@@ -69,7 +72,10 @@ func (l *leader) answer(w http.ResponseWriter, r *http.Request, host *pbs.Member
 	if r.URL.Path == api.PathMeeting {
 		return l.serveMeeting(w, r, voucher.User)
 	}
-	c := &call{w: w, privileged: host.Role == pbs.ServerHost && voucher.Privileged}
+	if r.URL.Path == api.PathPresence {
+		return l.presence(w, r, host, voucher)
+	}
+	c := &call{w: w, host: host, privileged: host.Role == pbs.ServerHost && voucher.Privileged}
 	l.store.Read(func(view store.View) { c.caller, err = believe(view, host, voucher) })
 	if err != nil {
 		return err

@@ -60,6 +60,7 @@ func (s *server) followElections(ctx context.Context) {
 // stepUp returns at once, so that the loss of the lead is noticed meanwhile.
 func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l := &leader{server: s, term: term, alarm: newAlarm(), scheduler: newSchedulerSession(), steward: newSteward()}
+	l.nodes.usage = &l.usage
 	l.routes = l.newRoutes()
 	l.running, l.resign = context.WithCancel(ctx)
 	l.work.Go(func() {

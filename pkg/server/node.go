@@ -51,7 +51,10 @@ func (l *leader) serveNode(w http.ResponseWriter, r *http.Request, host *pbs.Mem
 		if err != nil {
 			return
 		}
-		session := &nodeSession{nodeStream: stream, name: host.Name, hello: message.Hello, deliveries: map[string]chan<- string{}, ended: make(chan struct{})}
+		session := &nodeSession{
+			nodeStream: stream, name: host.Name, hello: message.Hello,
+			withheld: map[pbs.RunID]bool{}, deliveries: map[string]chan<- string{}, ended: make(chan struct{}),
+		}
 		if err := l.attendNode(session, message); l.running.Err() == nil {
 			l.Log.Warn("node session ended", "node", host.Name, "error", err)
 		}
@@ -163,23 +166,22 @@ func (l *leader) commitResults(session *nodeSession, results <-chan []pbs.Result
 		if err != nil && l.running.Err() == nil {
 			session.Close()
 		}
-		for _, result := range batch {
-			if err == nil && slices.Contains(session.strays, result.Run) {
-				l.Log.Warn("a run that the restored cluster does not know has ended", "node", session.name, "run", result.Run, "status", result.Status)
-				session.Send(api.ToNode{Forget: []pbs.RunID{result.Run}})
-			}
-		}
 	}
 	return err
 }
 
 func (l *leader) takeSamples(node string, samples []pbs.Sample) {
 	l.store.Read(func(view store.View) {
-		samples = slices.DeleteFunc(samples, func(sample pbs.Sample) bool {
-			job := view.JobOf(sample.Run)
-			return job == nil || job.Run.Node() != node
-		})
-		l.usage.record(samples)
-		l.scheduler.measure(samples)
+		var measured []pbs.Sample
+		for _, sample := range samples {
+			if job := view.JobOf(sample.Run); job != nil && job.Run.GoesOn(node) {
+				if l.usage.record(job.Run, node, sample.Usage); node == job.Run.Node() {
+					measured = append(measured, l.usage.forScheduler(sample.Run))
+				} else {
+					l.nodes.sampled(view, job)
+				}
+			}
+		}
+		l.scheduler.measure(measured)
 	})
 }

@@ -157,7 +157,7 @@ func TestWhenASilentNodesRunIsCertainlyOver(t *testing.T) {
 	const slack = pbs.DefaultKillDelay + returnTime
 	expect(2*pbs.Hour+slack-1, true, 0)
 	expect(2*pbs.Hour+slack, true, 1)
-	l.usage.record([]pbs.Sample{{Run: c.Get(hour).Run.ID, Usage: pbs.Usage{Session: 7, Walltime: 50 * pbs.Minute}}})
+	l.usage.record(c.Get(hour).Run, "n1", pbs.Usage{Session: 7, Walltime: 50 * pbs.Minute})
 	expect(10*pbs.Minute+slack-1, true, 0)
 	expect(10*pbs.Minute+slack, true, 1)
 	expect(1000*pbs.Day, true, 1)

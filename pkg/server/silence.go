@@ -77,16 +77,19 @@ func (l *leader) overdue(view store.View, node string, silent pbs.Duration, hadC
 	timer := view.Config().Server.NodeFailRequeue
 	byTimer := &state.GiveUp{Node: node, Reason: fmt.Sprintf("node %s was silent for node_fail_requeue, %s", node, timer)}
 	byWalltime := &state.GiveUp{Node: node, Reason: fmt.Sprintf("node %s stayed silent until the walltime was over", node)}
+	needless := &state.GiveUp{Node: node, Reason: fmt.Sprintf("node %s fell silent", node)}
 	for _, job := range view.Host(node).Jobs() {
-		switch longest, bounded := longestLeft(job, l.usage.of(job.Run.ID)); {
-		case job.Run.Node() != node:
+		switch longest, bounded := longestLeft(job, node, l.usage.on(job.Run, node)); {
+		case !job.Run.GoesOn(node):
+		case silent >= returnTime && (job.Run.Harmless() || job.Run.Leaves(node) || l.nodes.withholds(job.Run)):
+			needless.Runs = append(needless.Runs, job.Run.ID)
 		case timer > 0 && silent >= timer && hadChance:
 			byTimer.Runs = append(byTimer.Runs, job.Run.ID)
 		case bounded && silent >= longest+view.KillDelay(job)+returnTime:
 			byWalltime.Runs = append(byWalltime.Runs, job.Run.ID)
 		}
 	}
-	for _, order := range []*state.GiveUp{byTimer, byWalltime} {
+	for _, order := range []*state.GiveUp{needless, byTimer, byWalltime} {
 		if order.Runs != nil {
 			orders = append(orders, order)
 		}
@@ -96,8 +99,8 @@ func (l *leader) overdue(view store.View, node string, silent pbs.Duration, hadC
 
 // longestLeft is how long a run can go on after its node has fallen silent. One
 // that was never seen to start may still have had all its setting up to do.
-func longestLeft(job *pbs.Job, seen pbs.Usage) (left pbs.Duration, bounded bool) {
-	walltime := job.Spec.Request.Walltime()
+func longestLeft(job *pbs.Job, node string, seen pbs.Usage) (left pbs.Duration, bounded bool) {
+	walltime := walltimeOn(job, node)
 	if left = walltime - seen.Walltime; seen.Session == 0 {
 		left += max(walltime, leastSetUp)
 	}

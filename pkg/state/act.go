@@ -64,6 +64,8 @@ func (a *acting) verb() func(target) error {
 		return a.run
 	case action.Signal != nil:
 		return a.eachActive(a.signal)
+	case action.GiveBack != nil:
+		return a.eachActive(a.giveBack)
 	case action.Message != nil:
 		return a.eachActive(a.message)
 	}

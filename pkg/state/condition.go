@@ -33,7 +33,7 @@ func (s *State) nodeCondition(said *NodeCondition) {
 func (s *State) obey(host *Host) {
 	condition := host.Condition
 	jobs := slices.DeleteFunc(host.Jobs(), func(job *pbs.Job) bool {
-		return job.Run.Stop != nil || job.Run.Suspension != nil && job.Run.Suspension.By != pbs.ByNode && job.Run.Suspension.By != pbs.ByScheduler
+		return job.Run.Ending() || job.Run.Suspension != nil && job.Run.Suspension.By != pbs.ByNode && job.Run.Suspension.By != pbs.ByScheduler
 	})
 	// Those that are shed already stay so, and then the lowest level and the youngest go.
 	slices.SortFunc(jobs, func(a, b *pbs.Job) int {

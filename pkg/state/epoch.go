@@ -47,30 +47,64 @@ func (s *State) found(found *Found, lastKnown pbs.Time) {
 }
 
 // reconcile compares the runs from before the present epoch with those that a
-// node has. It returns the ones that it has no job for.
-func (s *State) reconcile(host *Host, noted []pbs.NotedRun) (strays []pbs.RunID) {
+// node has. Those that it has no job for become its strays.
+func (s *State) reconcile(host *Host, noted []pbs.NotedRun) {
+	if s.roster.Gap.Fresh == 0 {
+		return
+	}
+	var strays []pbs.NotedRun
 	has := map[pbs.RunID]bool{}
 	for _, run := range slices.SortedFunc(slices.Values(noted), func(a, b pbs.NotedRun) int { return cmp.Compare(b.ID, a.ID) }) {
 		has[run.ID] = true
-		if s.runs[run.ID] == nil && s.roster.Gap.Has(run.ID) && !s.adopt(host, run) {
-			strays = append(strays, run.ID)
+		if s.runs[run.ID] == nil && s.roster.Gap.Has(run.ID) && len(run.Nodes) > 0 && !s.adopt(host, run) {
+			strays = append(strays, pbs.NotedRun{ID: run.ID, Job: run.Job, Nodes: run.Nodes[:1]})
 		}
 	}
-	for _, job := range s.runsLedBy(host) {
+	for _, job := range runsGoingOn(host) {
 		job = edit(job)
 		switch {
 		case job.Run.ID >= s.roster.Gap.Fresh:
 		case !has[job.Run.ID]:
 			// It may have ended, and its result have gone to a server of the lost past.
-			job.Unreconciled = true
-			s.lose(job, "node "+host.Name+" no longer has the run, which may have ended before the cluster was restored")
-		case job.Unreconciled:
+			job.Unreconciled = job.Unreconciled || job.Run.Node() == host.Name
+			s.lose(job, host.Name, "node "+host.Name+" no longer has the run, which may have ended before the cluster was restored")
+		case job.Unreconciled && job.Run.Node() == host.Name:
 			job.Unreconciled = false
 			s.trace(job, byNode, "Run confirmed by node %s", host.Name)
 			s.put(job)
 		}
 	}
-	return strays
+	if len(strays)+len(host.Strays) > 0 {
+		node := edit(host.Node)
+		node.Strays = strays
+		s.putNode(node.Name, node)
+	}
+	s.pruneStrays()
+}
+
+func (s *State) keepStrays(host *Host, keep func(pbs.NotedRun) bool) {
+	if kept := slices.DeleteFunc(slices.Clone(host.Strays), func(stray pbs.NotedRun) bool { return !keep(stray) }); len(kept) < len(host.Strays) {
+		node := edit(host.Node)
+		node.Strays = kept
+		s.putNode(node.Name, node)
+	}
+}
+
+// pruneStrays drops those that have been adopted, and those whose first node no
+// longer has them: on any other node a run lasts until it is told to end.
+func (s *State) pruneStrays() {
+	var burdened []*Host
+	for _, host := range s.Hosts() {
+		if len(host.Strays) > 0 {
+			burdened = append(burdened, host)
+		}
+	}
+	for _, host := range burdened {
+		s.keepStrays(host, func(stray pbs.NotedRun) bool {
+			first := s.Host(stray.Nodes[0])
+			return s.runs[stray.ID] == nil && first != nil && (!first.Up || first.HasStray(stray.ID))
+		})
+	}
 }
 
 // adopt takes over a run that was started in the gap for a job that waits here.

@@ -67,7 +67,7 @@ func (h *Host) Engaged() bool {
 // CPUsByNode is the number of CPUs that an active job has on each of its nodes.
 func CPUsByNode(job *pbs.Job) map[string]int64 {
 	cpus := map[string]int64{}
-	for number, chunk := range job.Spec.Request.EachChunk() {
+	for number, chunk := range job.HeldChunks() {
 		cpus[job.Run.Slots[number].Node] += chunk.N(pbs.ResCPUs)
 	}
 	return cpus
@@ -127,7 +127,7 @@ func (s *State) Hosts() []*Host { return s.hosts.ordered }
 func (s *State) Host(name string) *Host { return s.hosts.byName[name] }
 
 func (hs *hosts) post(config *pbs.Config, job *pbs.Job, sign int) {
-	for number, chunk := range job.Spec.Request.EachChunk() {
+	for number, chunk := range job.HeldChunks() {
 		hs.byName[job.Run.Slots[number].Node].post(config, job, number, chunk, sign)
 	}
 }

@@ -233,8 +233,8 @@ func (s *State) requeue(job *pbs.Job, end pbs.End) {
 // noteUse keeps last_used_time to the minute, so that short jobs do not each
 // rewrite their node.
 func (s *State) noteUse(run *pbs.Run) {
-	for _, slot := range run.Slots {
-		if node := s.Host(slot.Node).Node; s.now.Since(node.LastUsed) > pbs.Minute {
+	for _, name := range run.Hosts() {
+		if node := s.Host(name).Node; s.now.Since(node.LastUsed) > pbs.Minute {
 			node = edit(node)
 			node.LastUsed = s.now
 			s.putNode(node.Name, node)

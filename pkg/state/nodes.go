@@ -56,9 +56,9 @@ func (s *State) lead(lead *Lead) {
 	}
 }
 
-// runsLedBy returns the jobs whose script runs on the host.
-func (s *State) runsLedBy(host *Host) []*pbs.Job {
-	return slices.DeleteFunc(host.Jobs(), func(job *pbs.Job) bool { return job.Run.Node() != host.Name })
+// runsGoingOn returns the jobs whose part on the host has not ended.
+func runsGoingOn(host *Host) []*pbs.Job {
+	return slices.DeleteFunc(host.Jobs(), func(job *pbs.Job) bool { return !job.Run.GoesOn(host.Name) })
 }
 
 func (s *State) nodeUp(up *NodeUp) {
@@ -71,17 +71,13 @@ func (s *State) nodeUp(up *NodeUp) {
 	s.putNode(node.Name, node)
 	host := s.Host(up.Name)
 	if amnesia {
-		for _, job := range s.runsLedBy(host) {
+		for _, job := range runsGoingOn(host) {
 			if !slices.Contains(up.Salvaged, job.Run.ID) {
-				s.lose(job, "node "+up.Name+" came back without the run")
+				s.lose(job, up.Name, "node "+up.Name+" came back without the run")
 			}
 		}
 	}
-	if strays := s.reconcile(host, up.Earlier); !slices.Equal(strays, host.Strays) {
-		node = edit(host.Node)
-		node.Strays = strays
-		s.putNode(node.Name, node)
-	}
+	s.reconcile(host, up.Earlier)
 	s.nodeCondition(&NodeCondition{Name: up.Name, Condition: up.Condition})
 }
 
@@ -93,9 +89,10 @@ func (s *State) nodeDown(name string) {
 	}
 }
 
-// lose ends a run whose result will never be known. The job runs again if it may.
-func (s *State) lose(job *pbs.Job, reason string) {
-	s.endRun(job, pbs.Result{Status: pbs.ExitLost, Rebooted: true, Ended: s.now, Reason: reason})
+// lose ends a node's part of a run, whose result will never be known. The job
+// runs again if it may.
+func (s *State) lose(job *pbs.Job, node, reason string) {
+	s.endPart(job, node, pbs.Result{Status: pbs.ExitLost, Rebooted: true, Ended: s.now, Reason: reason})
 	s.settle()
 }
 
@@ -113,9 +110,9 @@ func (s *State) giveUp(caller pbs.Caller, order *GiveUp) error {
 	if order.Runs == nil {
 		reason = fmt.Sprintf("node %s was declared dead by %s", host.Name, caller)
 	}
-	for _, job := range s.runsLedBy(host) {
+	for _, job := range runsGoingOn(host) {
 		if order.Runs == nil || slices.Contains(order.Runs, job.Run.ID) {
-			s.lose(job, reason)
+			s.lose(job, host.Name, reason)
 		}
 	}
 	return nil
@@ -125,14 +122,14 @@ func (s *State) giveUp(caller pbs.Caller, order *GiveUp) error {
 // a run that is over changes nothing.
 func (s *State) report(report *Report) {
 	for _, result := range report.Results {
-		if job := s.runs[result.Run]; job != nil && job.Run.Node() == report.Node {
-			s.countFailure(s.Host(report.Node), job.Spec.User(), result)
-			s.endRun(job, result)
+		host := s.Host(report.Node)
+		if job := s.runs[result.Run]; job != nil && job.Run.GoesOn(report.Node) {
+			s.countFailure(host, job.Spec.User(), result)
+			s.endPart(job, report.Node, result)
 			s.settle()
-		} else if host := s.Host(report.Node); host != nil && slices.Contains(host.Strays, result.Run) {
-			node := edit(host.Node)
-			node.Strays = slices.DeleteFunc(slices.Clone(node.Strays), func(run pbs.RunID) bool { return run == result.Run })
-			s.putNode(node.Name, node)
+		} else if host != nil && host.HasStray(result.Run) {
+			s.keepStrays(host, func(stray pbs.NotedRun) bool { return stray.ID != result.Run })
+			s.pruneStrays()
 		}
 	}
 }

@@ -115,7 +115,7 @@ func Resumable(job *pbs.Job) bool {
 }
 
 func (s *State) preempt(job *pbs.Job, why string) error {
-	if job == nil || job.State != pbs.Running || job.Run.Stop != nil {
+	if job == nil || job.State != pbs.Running || job.Run.Ending() {
 		return errJobChanged
 	}
 	s.suspend(job, pbs.ByScheduler, byScheduler, why)

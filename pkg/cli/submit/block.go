@@ -36,7 +36,19 @@ func (q *qsub) await(ctx context.Context, client *api.Client, id string) error {
 	if err != nil {
 		return err
 	}
-	var ended *pbs.JobStatus
+	ended, err := awaitEnd(ctx, client, ref)
+	switch {
+	case ended != nil:
+		return q.exitAs(ended, id)
+	case ctx.Err() != nil:
+		cli.Warnf(q.command, "wait for job %s interrupted (%v); deleting it", id, context.Cause(ctx))
+		return q.abandon(client, ref)
+	}
+	return err
+}
+
+// awaitEnd returns a job once it has ended, or else an error.
+func awaitEnd(ctx context.Context, client *api.Client, ref pbs.Ref) (ended *pbs.JobStatus, err error) {
 	err = client.Wait(ctx, []pbs.Ref{ref}, func(line api.Listed) error {
 		if line.Failure != nil {
 			return line.Failure.Error.On(line.Failure.Job)
@@ -46,16 +58,10 @@ func (q *qsub) await(ctx context.Context, client *api.Client, id string) error {
 		}
 		return nil
 	})
-	switch {
-	case ended != nil:
-		return q.exitAs(ended, id)
-	case ctx.Err() != nil:
-		cli.Warnf(q.command, "wait for job %s interrupted (%v); deleting it", id, context.Cause(ctx))
-		return q.abandon(client, ref)
-	case err == nil:
-		return fmt.Errorf("the server did not say how job %s ended; see qstat -xf", id)
+	if ended != nil {
+		return ended, nil
 	}
-	return err
+	return nil, cmp.Or(err, fmt.Errorf("the server did not say how job %s ended; see qstat -xf", ref.At(client.Server)))
 }
 
 func (q *qsub) exitAs(job *pbs.JobStatus, id string) error {

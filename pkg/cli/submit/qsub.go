@@ -45,6 +45,8 @@ type qsub struct {
 
 	options []jobscript.Option
 	dryRun  bool
+	// interactive is -I on the command line, which needs no script.
+	interactive bool
 	// scriptPath is empty for standard input, and where there is a program.
 	scriptPath string
 	script     []byte
@@ -81,12 +83,15 @@ func (q *qsub) readCommandLine() error {
 		q.scriptPath = rest[0]
 	}
 	// A mistake here should not wait for a script to be typed.
-	_, err := jobscript.Qsub.Combine(q.options, time.Now())
-	return err
+	request, err := jobscript.Qsub.Combine(q.options, time.Now())
+	if err != nil {
+		return err
+	}
+	return q.takeInteractiveOperand(request)
 }
 
 func (q *qsub) readScript() error {
-	if q.program != nil {
+	if q.program != nil || q.interactive && q.scriptPath == "" {
 		return nil
 	}
 	source := q.command.InOrStdin()
@@ -167,7 +172,7 @@ func siteDefaults(ctx context.Context) string {
 // submit sends the job and sees it through, unless the server answers with
 // defaults that must be applied first.
 func (q *qsub) submit(client *api.Client, job *prepared) (defaults *string, err error) {
-	ctx, wait := q.command.Context(), job.block && !q.dryRun
+	ctx, wait := q.command.Context(), job.block && job.terminal == nil && !q.dryRun
 	if wait {
 		var stop func()
 		ctx, stop = untilInterrupted(ctx)
@@ -190,6 +195,9 @@ func (q *qsub) submit(client *api.Client, job *prepared) (defaults *string, err 
 			}
 		}
 	}
+	if job.terminal != nil {
+		return nil, q.attend(client, submitted.ID, job.terminal)
+	}
 	if !job.request.Quiet {
 		if _, err := fmt.Fprintln(q.command.OutOrStdout(), submitted.ID); err != nil {
 			return nil, fmt.Errorf("job %s was submitted, but its id could not be printed: %w", submitted.ID, err)
@@ -206,6 +214,8 @@ type prepared struct {
 	api.Submission
 	request *jobscript.Request
 	block   bool
+	// terminal is set for an interactive job.
+	terminal *terminal
 }
 
 // prepare makes the submission, given the server's default_qsub_arguments.
@@ -235,10 +245,16 @@ func (q *qsub) prepare(defaults string) (*prepared, error) {
 	if err := checkStaging(spec, request); err != nil {
 		return nil, err
 	}
-	if err := checkOutputs(spec, request, environment); err != nil {
+	var attended *terminal
+	if spec.Interactive {
+		if attended, err = q.newTerminal(spec, request); err != nil {
+			return nil, err
+		}
+		environment = environment.With(api.MeetingVariable, string(attended.meeting))
+	} else if err := checkOutputs(spec, request, environment); err != nil {
 		return nil, err
 	}
-	return &prepared{request: request, block: spec.Block, Submission: api.Submission{
+	return &prepared{request: request, terminal: attended, block: spec.Block, Submission: api.Submission{
 		Queue: request.Queue.Value, Hold: request.Holds != nil, Settings: request.Attributes(), WorkDir: spec.WorkDir,
 		Script: q.script, ScriptArguments: request.ScriptArguments, Program: q.program, Environment: environment,
 		Arguments: commandLine(q.args), Notes: request.Notes, Defaults: &defaults, DryRun: q.dryRun,

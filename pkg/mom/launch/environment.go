@@ -18,7 +18,7 @@ const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 // they leave room for.
 func (n *Node) environment(start *api.Start, account *trust.Account, shell string) pbs.Environment {
 	searched, _ := lookUp(start.Environment, "PATH")
-	ours := append(jobVariables(start),
+	ours := append(n.jobVariables(start),
 		variable{"HOME", cmp.Or(account.Home, "/")},
 		variable{"USER", account.Name},
 		variable{"LOGNAME", account.Name},
@@ -26,6 +26,7 @@ func (n *Node) environment(start *api.Start, account *trust.Account, shell strin
 		variable{"PATH", withFolder(cmp.Or(searched, defaultPath), n.Commands)},
 		variable{"PBS_CONF_FILE", n.ConfFile},
 	)
+	ours = append(ours, n.launcherVariables(start.Environment)...)
 	environment := make(pbs.Environment, 0, 1024+len(start.Environment))
 	for _, v := range ours {
 		environment = environment.With(v.name, v.value)
@@ -42,7 +43,7 @@ func (n *Node) environment(start *api.Start, account *trust.Account, shell strin
 
 type variable struct{ name, value string }
 
-func jobVariables(start *api.Start) []variable {
+func (n *Node) jobVariables(start *api.Start) []variable {
 	job, spec := start.Job, start.Job.Spec
 	var first pbs.Resources
 	if len(spec.Request.Chunks) > 0 {
@@ -51,15 +52,15 @@ func jobVariables(start *api.Start) []variable {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	// OpenMP run-times refuse 0 threads.
 	threads := number(cmp.Or(first.N(pbs.ResOMPThreads), first.N(pbs.ResCPUs), 1))
-	nodes := map[string]bool{}
-	for _, slot := range job.Run.Slots {
-		nodes[slot.Node] = true
+	nodes, kind := job.Run.Hosts(), "PBS_BATCH"
+	if spec.Interactive {
+		kind = "PBS_INTERACTIVE"
 	}
 	variables := append(make([]variable, 0, 36), []variable{
 		{"PBS_JOBID", job.ID.At(start.Server)},
 		{"PBS_JOBNAME", spec.Name},
 		{"PBS_QUEUE", job.Queue},
-		{"PBS_ENVIRONMENT", "PBS_BATCH"},
+		{"PBS_ENVIRONMENT", kind},
 		{"ENVIRONMENT", "BATCH"},
 		{"PBS_O_WORKDIR", string(spec.WorkDir)},
 		{"PBS_O_HOST", spec.Host},
@@ -68,7 +69,7 @@ func jobVariables(start *api.Start) []variable {
 		{"PBS_O_SERVER", start.Server},
 		{"NCPUS", threads},
 		{"OMP_NUM_THREADS", threads},
-		{"PBS_NODENUM", "0"},
+		{"PBS_NODENUM", strconv.Itoa(max(slices.Index(nodes, n.Name), 0))},
 		{"PBS_TASKNUM", "1"},
 		{"PBS_VNODENUM", "0"},
 		{"PBS_NP", number(spec.Request.List.N(pbs.ResCPUs))},
@@ -96,7 +97,7 @@ func jobVariables(start *api.Start) []variable {
 // setAtLaunch lists the variables that the Launcher adds.
 func setAtLaunch(name string) bool {
 	switch name {
-	case proc.MarkerVariable, "PBS_JOBDIR", "PWD", "TMPDIR", "PBS_NODEFILE":
+	case proc.MarkerVariable, "PBS_JOBDIR", "PWD", "TMPDIR", "PBS_NODEFILE", openMPIHosts:
 		return true
 	}
 	return false

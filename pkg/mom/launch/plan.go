@@ -65,6 +65,8 @@ type Plan struct {
 	// Environment lacks the variables that name what the Launcher creates.
 	Environment pbs.Environment `json:"environment"`
 	NodeFile    string          `json:"nodefile"`
+	// Shared, for a job of several nodes, is the same on each and for no other run.
+	Shared string `json:"shared,omitzero"`
 	// Sister is true on any node of the job but the first. Its Program does
 	// nothing but last until the run is stopped, and it has no output or staging.
 	Sister bool   `json:"sister,omitzero"`
@@ -107,8 +109,9 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 		Dir: pbs.Text(home), Home: pbs.Text(home), Sandbox: spec.Sandbox, Scratch: pbs.Text(n.Scratch),
 		Program: spec.Program, Limits: limitsOf(spec.Request), Append: job.RunCount > 1,
 	}
-	if plan.NodeFile, failure = nodeFile(job); failure != nil {
-		return nil, failure
+	var err error
+	if plan.NodeFile, err = job.NodeFile(); err != nil {
+		return nil, Failf(pbs.ExitNotStarted, "%v", err)
 	}
 	shell := cmp.Or(string(spec.Shell), n.loginShell(account))
 	if len(spec.Program) == 0 {
@@ -118,10 +121,15 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 	context := pbs.PathContext{Server: start.Server, Home: home, JobDir: home, Lookup: func(name string) (string, bool) {
 		return lookUp(plan.Environment, name)
 	}}
+	if n.share(plan, job); plan.Sister {
+		return plan, nil
+	}
 	if spec.InitDir != "" {
 		plan.Dir = pbs.Text(under(string(spec.WorkDir), job.ExpandPath(string(spec.InitDir), context)))
 	}
-	plan.Stdout, plan.Stderr = outputs(job, context)
+	if !spec.Interactive {
+		plan.Stdout, plan.Stderr = outputs(job, context)
+	}
 	if plan.StageIn, failure = n.transfers(job, spec.StageIn, context); failure != nil {
 		return nil, failure
 	}
@@ -194,27 +202,4 @@ func under(folder, name string) string {
 		return name
 	}
 	return strings.TrimSuffix(folder, "/") + "/" + name
-}
-
-// ranks is a chunk's number of lines in the node file.
-func ranks(chunk pbs.Resources) int {
-	if value, ok := chunk.Get(pbs.ResMPIProcs); ok {
-		return int(value.N)
-	}
-	return int(min(chunk.N(pbs.ResCPUs), 1))
-}
-
-// maxNodeFile keeps mpiprocs, which books nothing, from filling the node's memory or disk.
-const maxNodeFile = 32 << 20
-
-func nodeFile(job *pbs.Job) (string, *Failure) {
-	var lines strings.Builder
-	for number, chunk := range job.Spec.Request.EachChunk() {
-		line := job.Run.Slots[number].Node + "\n"
-		if ranks(chunk) > (maxNodeFile-lines.Len())/len(line) {
-			return "", Failf(pbs.ExitNotStarted, "its PBS_NODEFILE would have more than %s: ask for fewer mpiprocs", pbs.FormatSize(maxNodeFile))
-		}
-		lines.WriteString(strings.Repeat(line, ranks(chunk)))
-	}
-	return lines.String(), nil
 }

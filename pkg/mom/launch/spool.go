@@ -50,18 +50,26 @@ func (s *spool) addScript(plan *Plan) (string, error) {
 	})
 }
 
-func (s *spool) addNodeFile(hosts string) (string, error) {
-	path := filepath.Join(s.dir, string(pbs.DigestOf([]byte("\n" + hosts)))[:24]+".nodes")
+// addNodeFile shares the file among the jobs that give the same owner.
+func (s *spool) addNodeFile(owner, hosts string) (string, error) {
+	path := filepath.Join(s.dir, string(pbs.DigestOf([]byte(owner + "\n" + hosts)))[:24]+".nodes")
 	s.hold(path)
+	return path, writeNodeFile(path, hosts)
+}
+
+// RewriteNodeFile is for a job of several nodes, whose file is its own.
+func (s *Site) RewriteNodeFile(hosts string) error { return writeNodeFile(string(s.NodeFile), hosts) }
+
+func writeNodeFile(path, hosts string) error {
 	// Compared, because a job of the daemon's own user can edit it.
 	if content, err := os.ReadFile(path); err == nil && string(content) == hosts {
-		return path, nil
+		return nil
 	}
 	fresh := path + "." + rand.Text()
 	if err := writeNew(fresh, []byte(hosts), 0o644, User{}); err != nil {
-		return path, err
+		return err
 	}
-	return path, os.Rename(fresh, path)
+	return os.Rename(fresh, path)
 }
 
 func (s *spool) hold(path string) {

@@ -161,7 +161,7 @@ func (a *attempt) execute(c command, origin proc.Origin, gate Gate) (*proc.Famil
 
 // prepareSpool makes what is the daemon's to make, and returns the inode of stdin.
 func (a *attempt) prepareSpool() (uint64, error) {
-	nodeFile, err := a.spool.addNodeFile(a.plan.NodeFile)
+	nodeFile, err := a.spool.addNodeFile(a.plan.Shared, a.plan.NodeFile)
 	if a.site.NodeFile = pbs.Text(nodeFile); err != nil {
 		return 0, ofNode("write the node file", err)
 	}
@@ -227,8 +227,8 @@ func (a *attempt) prepareFolders() (err error) {
 	defer unix.Umask(plan.User.Umask)
 	// Clusters that share a machine share job ids. With a name that is never
 	// used again, clearing up twice after a crash cannot hit another job.
-	if site.TempDir, err = makeJobFolder(plan.Scratch, plan.Job, "."+randomSuffix()); err != nil {
-		return ofNode("make TMPDIR (see pbsmom --tmpdir)", err)
+	if site.TempDir, err = makeJobFolder(plan.Scratch, plan.Job, "."+cmp.Or(plan.Shared, randomSuffix())); err != nil {
+		return ofNode("make TMPDIR (see tmpdir in pbsmom.toml)", err)
 	}
 	if plan.Sandbox {
 		if site.Sandbox, err = makeJobFolder(plan.Home, plan.Job, ".x8z"); err != nil {
@@ -251,7 +251,7 @@ func (a *attempt) prepareFolders() (err error) {
 func (a *attempt) command(marker string) (command, error) {
 	c := command{Env: append(make([]string, 0, 48),
 		proc.MarkerVariable+"="+marker, "PBS_JOBDIR="+string(a.site.Dir), "PWD="+string(a.site.Dir),
-		"TMPDIR="+string(a.site.TempDir), "PBS_NODEFILE="+string(a.site.NodeFile))}
+		"TMPDIR="+string(a.site.TempDir), "PBS_NODEFILE="+string(a.site.NodeFile), openMPIHosts+"="+string(a.site.NodeFile))}
 	for entry := range strings.SplitSeq(strings.TrimSuffix(string(a.plan.Environment), "\x00"), "\x00") {
 		c.Env = append(c.Env, entry)
 	}

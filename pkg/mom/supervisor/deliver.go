@@ -53,6 +53,8 @@ func (r *run) deliver() {
 		if delivery.Signal != nil {
 			r.Signalled = true
 			r.answer(delivery, r.family.Signal(syscall.Signal(*delivery.Signal)))
+		} else if delivery.NodeFile != nil {
+			r.answer(delivery, r.Site.RewriteNodeFile(*delivery.NodeFile))
 		} else if site := r.Site; delivery.Message != nil {
 			r.spawn(func() { r.answer(delivery, r.write(site, delivery.Message)) })
 		}

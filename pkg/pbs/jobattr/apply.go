@@ -69,6 +69,8 @@ func Apply(spec *pbs.Spec, settings []pbs.Setting, context Context) error {
 	if next.Name == "" {
 		next.Name = StdinName
 	}
+	// Nobody would be at the terminal of a second run.
+	next.NotRerunnable = next.NotRerunnable || next.Interactive
 	if refusal := checkTogether(&next); refusal != nil {
 		return refusal
 	}
@@ -169,6 +171,12 @@ func (e edit) dropReplacedRequest(settings []pbs.Setting) {
 // checkTogether refuses values that are each valid but contradict one another.
 // The messages are those of PBS's qsub.
 func checkTogether(spec *pbs.Spec) *pbs.Error {
+	if spec.Interactive && len(spec.Indices) > 0 {
+		return pbs.ErrBadValue.Because("an array cannot be interactive: leave out -I or -J").For(Interactive)
+	}
+	if spec.Display && !spec.Interactive {
+		return pbs.ErrBadValue.Because("X11 is forwarded only for an interactive job: add -I").For(ForwardX11)
+	}
 	refuse := func(attribute, message, detail string) *pbs.Error {
 		return &pbs.Error{Code: pbs.ErrInvalidRequest, Message: message, Detail: detail, Attribute: attribute}
 	}

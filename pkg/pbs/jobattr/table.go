@@ -17,6 +17,8 @@ const (
 	Depend        = "depend"
 	ErrorPath     = "Error_Path"
 	ExecutionTime = "Execution_Time"
+	ForwardX11    = "forward_x11"
+	Interactive   = "interactive"
 	GroupList     = "group_list"
 	InitDir       = "init_work_dir"
 	JoinPath      = "Join_Path"
@@ -134,6 +136,10 @@ var table = []attribute{
 	{name: "run_count",
 		set: func(_ edit, v string) error { return onlyDefault(v, "0", "the server counts a job's runs") },
 		get: func(j *status) pbs.Value { return count(j.RunCount) }},
+	{name: Interactive, set: func(e edit, v string) error { return setTruth(&e.Interactive, v) },
+		get: func(j *status) pbs.Value { return only(j.Spec.Interactive, pbs.Bool(true)) }},
+	{name: ForwardX11, set: func(e edit, v string) error { return setTruth(&e.Display, v) },
+		get: func(j *status) pbs.Value { return only(j.Spec.Display, pbs.Bool(true)) }},
 	{name: Block, set: func(e edit, v string) error { return setTruth(&e.Block, v) },
 		get: func(j *status) pbs.Value { return only(j.Spec.Block, pbs.Bool(true)) }},
 	{name: "Stageout_status", get: stageOutStatus},
@@ -162,11 +168,12 @@ var table = []attribute{
 	{name: KillDelay, until: WhileRunning, set: setKillDelay, get: killDelay},
 
 	// PBS has these, and they are accepted where they ask for what happens anyway.
-	{name: "interactive", set: func(_ edit, v string) error { return onlyFalse(v, "interactive jobs are not supported") }},
 	{name: "create_resv_from_job", until: WhileWaiting,
 		set: func(_ edit, v string) error { return onlyFalse(v, "reservations are not supported") }},
 	{name: "release_nodes_on_stageout", until: WhileRunning,
-		set: func(_ edit, v string) error { return onlyFalse(v, "a job keeps all its nodes until it has ended") }},
+		set: func(_ edit, v string) error {
+			return onlyFalse(v, "call pbs_release_nodes -a at the end of the script")
+		}},
 	{name: "tolerate_node_failures", until: WhileRunning,
 		set: func(_ edit, v string) error { return onlyDefault(v, "none", "a job cannot be given spare nodes") }},
 	{name: "deadline", until: WhileWaiting,
