@@ -89,6 +89,8 @@ type Control struct {
 	// KillDelay is the time from SIGTERM to SIGKILL, for limits and for Stop.
 	KillDelay pbs.Duration `json:"kill_delay,omitzero"`
 	Stop      bool         `json:"stop,omitzero"`
+	// Why is for the standard error of a run that is stopped, such as "deleted by alice@login1".
+	Why string `json:"why,omitzero"`
 }
 
 // Delivery is a signal or a message for a run.

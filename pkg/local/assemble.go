@@ -166,7 +166,12 @@ func (c *cluster) refit(folder string, servers []pbs.ServerStatus) error {
 	if err != nil {
 		return err
 	}
-	wanted := conf.Mom{Scratch: settings.Scratch, Hardware: c.shape.Hardware}
+	wanted := settings
+	wanted.Servers, wanted.Hardware = nil, c.shape.Hardware
+	if c.shape.Nodes > 1 {
+		// Each would give its first job the same CPU.
+		wanted.Pin = new(false)
+	}
 	for _, server := range servers {
 		wanted.Servers = append(wanted.Servers, server.Address)
 	}

@@ -95,7 +95,8 @@ func join(command *cobra.Command, dir string, token trust.Token, name string, se
 		return fmt.Errorf("%s belongs to node %s of cluster %s: choose another --dir, or move that folder away", dir, earlier.Holder().Name, earlier.Cluster())
 	}
 	if earlier, err := conf.ReadMom(dir); err == nil {
-		settings = conf.Mom{Scratch: earlier.Scratch, Hardware: settings.Or(earlier.Hardware)}
+		earlier.Servers, earlier.Hardware = nil, settings.Or(earlier.Hardware)
+		settings = earlier
 	}
 	if err := link.JoinNode(command.Context(), dir, token, name, settings); err != nil {
 		return err

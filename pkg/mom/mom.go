@@ -14,6 +14,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/conf"
+	"github.com/peerbatch/peerbatch/pkg/mom/contain"
 	"github.com/peerbatch/peerbatch/pkg/mom/launch"
 	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -40,6 +41,7 @@ type agent struct {
 	resources pbs.Resources
 	accounts  trust.Accounts
 	condition condition
+	settings  conf.Mom
 }
 
 var errShutdown = errors.New("the server ordered a shutdown")
@@ -76,6 +78,9 @@ func Run(ctx context.Context, dir string) error {
 }
 
 func (a *agent) runJobs(ctx context.Context) error {
+	if err := contain.Publish(a.dir, a.settings, a.resources); err != nil {
+		return err
+	}
 	// Each session with the server has a connection to the supervisor of its
 	// own, so an order of an earlier session cannot arrive after the Hello.
 	// The old one stays open meanwhile, or an idle supervisor would exit.
@@ -113,11 +118,11 @@ func newAgent(dir string) (*agent, error) {
 	program, programErr := os.Executable()
 	host, hostErr := os.Hostname()
 	groups, groupsErr := os.Getgroups()
-	resources, hardwareErr := offered(settings.Hardware)
+	resources, hardwareErr := offered(settings)
 	if err := errors.Join(identityErr, programErr, hostErr, groupsErr, hardwareErr); err != nil {
 		return nil, err
 	}
-	a := &agent{dir: dir, program: program, commands: conf.ForCommands(dir, identity.Cluster()), resources: resources}
+	a := &agent{dir: dir, program: program, commands: conf.ForCommands(dir, identity.Cluster()), resources: resources, settings: settings}
 	a.node = launch.Node{
 		Name: identity.Holder().Name, Host: host, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()),
 		Commands: filepath.Dir(program), ConfFile: a.commands.Path, Scratch: settings.Scratch,

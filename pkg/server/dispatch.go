@@ -211,6 +211,11 @@ func controlOf(view store.View, job *pbs.Job, node string) *api.Control {
 		KillDelay: view.KillDelay(job),
 		Stop:      run.Ending() || run.Leaves(node),
 	}
+	if stop := run.Stop; stop != nil && stop.By != "" {
+		if control.Why = "deleted by " + stop.By; stop.Requeue {
+			control.Why = "requeued by " + stop.By
+		}
+	}
 	if run.Stop == nil && run.Parts != nil && run.Parts.First != nil {
 		// What is left of a job whose script has ended is killed at once.
 		control.KillDelay = 0

@@ -99,6 +99,8 @@ func setAtLaunch(name string) bool {
 	switch name {
 	case proc.MarkerVariable, "PBS_JOBDIR", "PWD", "TMPDIR", "PBS_NODEFILE", openMPIHosts:
 		return true
+	case "CUDA_VISIBLE_DEVICES", "PBS_GPUFILE":
+		return true
 	}
 	return false
 }
@@ -109,7 +111,7 @@ func setAtLaunch(name string) bool {
 func describesJob(name string) bool {
 	switch name {
 	case "PBS_ARRAY_INDEX", "PBS_ARRAYID", "PBS_ARRAY_ID", "PBS_ACCOUNT", "PBS_O_INITDIR", "PBS_WALLTIME",
-		"PBS_JOBCOOKIE", "PBS_MOMPORT", "PBS_GPUFILE":
+		"PBS_JOBCOOKIE", "PBS_MOMPORT":
 		return true
 	}
 	return false

@@ -10,7 +10,7 @@ import (
 
 // StartGuest runs the plan's Program and Environment as one more process of
 // the family. Everything else is as the site has it.
-func (l *Launcher) StartGuest(site *Site, plan *Plan, family *proc.Family) error {
+func (l *Launcher) StartGuest(site *Site, plan *Plan, family *proc.Family, confiner Confiner) error {
 	if plan == nil || len(plan.Program) == 0 {
 		return errors.New("no program was named")
 	}
@@ -34,18 +34,30 @@ func (l *Launcher) StartGuest(site *Site, plan *Plan, family *proc.Family) error
 		if err := t.restore(); err != nil {
 			return err
 		}
-		program, fds := c.Path, []int{int(null.Fd()), int(null.Fd()), int(null.Fd())}
-		if site.Limits != (Limits{}) {
-			helper, order, err := site.Limits.wrap(c, c.Env[0])
-			if err != nil {
-				return err
-			}
-			defer order.Close()
-			c, fds = helper, append(fds, int(order.Fd()))
-		}
-		if err = family.StartGuest(c.Path, c.Args, attributes(site.User, c, fds)); err != nil && !errors.Is(err, proc.ErrClosed) {
-			return a.cannotRun(program, err)
-		}
-		return err
+		return startConfined(site, c, int(null.Fd()), family, confiner)
 	})
+}
+
+// startConfined goes through the helper, which waits until it has been moved.
+// The job may be frozen at any moment, and no thread of ours must be with it then.
+func startConfined(site *Site, c command, null int, family *proc.Family, confiner Confiner) error {
+	helper, order, err := site.Limits.wrap(limitedCommand{Command: c, Await: true}, c.Env[0])
+	if err != nil {
+		return err
+	}
+	defer order.Close()
+	awaited, signal, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer awaited.Close()
+	defer signal.Close()
+	pid, err := family.StartGuest(helper.Path, helper.Args, attributes(site.User, helper, []int{null, null, null, int(order.Fd()), int(awaited.Fd())}))
+	if err == nil {
+		err = confiner.Enclose(pid)
+	}
+	if err == nil {
+		_, err = signal.Write([]byte{0})
+	}
+	return err
 }

@@ -26,6 +26,8 @@ type Limits struct {
 	Virtual    int64 `json:"pvmem,omitzero"`
 	CPUSeconds int64 `json:"pcput,omitzero"`
 	FileSize   int64 `json:"file,omitzero"`
+	// Configured is the supervisor's to fill in. It is a pointer so that Limits can be compared.
+	Configured *Ulimits `json:"configured,omitzero"`
 }
 
 func limitsOf(request *pbs.Request) Limits {
@@ -43,17 +45,20 @@ func limitsOf(request *pbs.Request) Limits {
 type limitedCommand struct {
 	Command command
 	Limits  Limits
+	// Await makes the helper wait for a byte on descriptor 4, which says that it has been confined.
+	Await bool
 }
 
 // wrap returns the helper that runs c within the limits, and its descriptor 3.
 // Limits belong to a whole process, so a thread cannot pass them on.
-func (l Limits) wrap(c command, marker string) (command, *os.File, error) {
+func (l Limits) wrap(c limitedCommand, marker string) (command, *os.File, error) {
+	c.Limits = l
 	fd, err := unix.MemfdCreate("command", unix.MFD_CLOEXEC)
 	if err != nil {
 		return command{}, nil, err
 	}
 	file := os.NewFile(uintptr(fd), "command")
-	if err := gob.NewEncoder(file).Encode(limitedCommand{Command: c, Limits: l}); err != nil {
+	if err := gob.NewEncoder(file).Encode(c); err != nil {
 		return command{}, nil, errors.Join(err, file.Close())
 	}
 	return command{Path: "/proc/self/exe", Args: []string{"pbsmom", LimitCommand}, Env: []string{marker}}, file, nil
@@ -65,6 +70,11 @@ func ExecLimited() {
 	var order limitedCommand
 	file := os.NewFile(3, "command")
 	err := errors.Join(gob.NewDecoder(io.NewSectionReader(file, 0, 1<<30)).Decode(&order), file.Close())
+	if err == nil && order.Await {
+		signal := os.NewFile(4, "signal")
+		_, err = signal.Read(make([]byte, 1))
+		err = errors.Join(err, signal.Close())
+	}
 	if err == nil {
 		err = order.exec()
 	}
@@ -92,6 +102,13 @@ func (c limitedCommand) exec() error {
 			fmt.Fprintf(os.Stderr, "%snice=%d does not apply: %v\n", messagePrefix, c.Limits.Nice, err)
 		}
 	}
+	if c.Limits.Configured != nil {
+		for _, limit := range *c.Limits.Configured {
+			if err := lowerTo(limit.Resource, limit.Value); err != nil {
+				return err
+			}
+		}
+	}
 	for _, limit := range [...]struct {
 		resource int
 		value    int64
@@ -108,11 +125,18 @@ func (c limitedCommand) exec() error {
 }
 
 func lower(resource int, value int64) error {
+	if value <= 0 {
+		return nil
+	}
+	return lowerTo(resource, uint64(value))
+}
+
+func lowerTo(resource int, value uint64) error {
 	var limit unix.Rlimit
-	if err := unix.Getrlimit(resource, &limit); err != nil || value <= 0 {
+	if err := unix.Getrlimit(resource, &limit); err != nil {
 		return err
 	}
-	limit.Max = min(limit.Max, uint64(value))
+	limit.Max = min(limit.Max, value)
 	limit.Cur = limit.Max
 	return unix.Setrlimit(resource, &limit)
 }

@@ -65,6 +65,12 @@ type Plan struct {
 	// Environment lacks the variables that name what the Launcher creates.
 	Environment pbs.Environment `json:"environment"`
 	NodeFile    string          `json:"nodefile"`
+	// Share is what the job may use of the node, whose name is Node.
+	Share Share  `json:"share,omitzero"`
+	Node  string `json:"node,omitzero"`
+	// Confiner and GPUs are the supervisor's to fill in.
+	Confiner Confiner `json:"-"`
+	GPUs     []GPU    `json:"-"`
 	// Shared, for a job of several nodes, is the same on each and for no other run.
 	Shared string `json:"shared,omitzero"`
 	// Sister is true on any node of the job but the first. Its Program does
@@ -109,6 +115,7 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 		Dir: pbs.Text(home), Home: pbs.Text(home), Sandbox: spec.Sandbox, Scratch: pbs.Text(n.Scratch),
 		Program: spec.Program, Limits: limitsOf(spec.Request), Append: job.RunCount > 1,
 	}
+	plan.Share, plan.Node = shareOf(job, n.Name), n.Name
 	var err error
 	if plan.NodeFile, err = job.NodeFile(); err != nil {
 		return nil, Failf(pbs.ExitNotStarted, "%v", err)

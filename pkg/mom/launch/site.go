@@ -27,6 +27,9 @@ type Site struct {
 	NodeFile pbs.Text `json:"nodefile,omitzero"`
 	TempDir  pbs.Text `json:"tmpdir,omitzero"`
 	Sandbox  pbs.Text `json:"sandbox,omitzero"`
+	// GPUs is CUDA_VISIBLE_DEVICES.
+	GPUs    string   `json:"gpus,omitzero"`
+	GPUFile pbs.Text `json:"gpufile,omitzero"`
 	// Staged are the copies that stage-in made.
 	Staged   []pbs.Text `json:"staged,omitzero"`
 	StageOut []Transfer `json:"stageout,omitzero"`
@@ -68,7 +71,10 @@ func (l *Launcher) Tidy(site Site) *Site {
 	if site.NodeFile != "" {
 		l.spool.release(string(site.NodeFile))
 	}
-	site.Script, site.NodeFile = "", ""
+	if site.GPUFile != "" {
+		l.spool.release(string(site.GPUFile))
+	}
+	site.Script, site.NodeFile, site.GPUFile = "", "", ""
 	if site.TempDir != "" && syscall.Rmdir(string(site.TempDir)) == nil {
 		site.TempDir = ""
 	}

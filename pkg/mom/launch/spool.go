@@ -103,6 +103,9 @@ func (s *spool) sweep(sites []*Site) error {
 		if site.NodeFile != "" {
 			s.hold(string(site.NodeFile))
 		}
+		if site.GPUFile != "" {
+			s.hold(string(site.GPUFile))
+		}
 	}
 	entries, err := os.ReadDir(s.dir)
 	for _, entry := range entries {

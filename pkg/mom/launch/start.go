@@ -136,7 +136,7 @@ func (a *attempt) execute(c command, origin proc.Origin, gate Gate) (*proc.Famil
 	}
 	program, fds := c.Path, []int{a.stdin, a.stdout, a.stderr}
 	if a.plan.Limits != (Limits{}) {
-		helper, order, err := a.plan.Limits.wrap(c, c.Env[0])
+		helper, order, err := a.plan.Limits.wrap(limitedCommand{Command: c}, c.Env[0])
 		if err != nil {
 			return nil, ofNode("set limits", err)
 		}
@@ -147,8 +147,10 @@ func (a *attempt) execute(c command, origin proc.Origin, gate Gate) (*proc.Famil
 	if err := gate(a.site, origin); err != nil {
 		return nil, ofNode("note the start", err)
 	}
-	family, err := a.spawn(a.thread, a.plan.User, origin, c, fds...)
+	family, err := a.spawnConfined(origin, c, fds)
 	switch {
+	case errors.As(err, new(verdict)):
+		return nil, err
 	case a.nodeExhausted(err):
 		return nil, ofNode("start a process", err)
 	case errors.Is(err, syscall.EAGAIN):
@@ -164,6 +166,9 @@ func (a *attempt) prepareSpool() (uint64, error) {
 	nodeFile, err := a.spool.addNodeFile(a.plan.Shared, a.plan.NodeFile)
 	if a.site.NodeFile = pbs.Text(nodeFile); err != nil {
 		return 0, ofNode("write the node file", err)
+	}
+	if err := a.prepareGPUs(); err != nil {
+		return 0, ofNode("write the GPU file", err)
 	}
 	var input string
 	if len(a.plan.Program) == 0 {
@@ -252,6 +257,7 @@ func (a *attempt) command(marker string) (command, error) {
 	c := command{Env: append(make([]string, 0, 48),
 		proc.MarkerVariable+"="+marker, "PBS_JOBDIR="+string(a.site.Dir), "PWD="+string(a.site.Dir),
 		"TMPDIR="+string(a.site.TempDir), "PBS_NODEFILE="+string(a.site.NodeFile), openMPIHosts+"="+string(a.site.NodeFile))}
+	c.Env = append(c.Env, a.site.gpuVariables()...)
 	for entry := range strings.SplitSeq(strings.TrimSuffix(string(a.plan.Environment), "\x00"), "\x00") {
 		c.Env = append(c.Env, entry)
 	}

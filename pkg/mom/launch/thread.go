@@ -75,7 +75,7 @@ func (p *threads) serve(next task) {
 	}
 	for inbox := make(chan task, 1); ; next = <-inbox {
 		err, kept := next.work(t), false
-		if t.restore() == nil && unix.Chdir("/") == nil {
+		if !t.spoiled && t.restore() == nil && unix.Chdir("/") == nil {
 			select {
 			case p.idle <- inbox:
 				kept = true
@@ -95,6 +95,8 @@ type thread struct {
 	capabilities [2]unix.CapUserData
 	groups       []int
 	switched     bool
+	// spoiled is true if it may still be confined like a job.
+	spoiled bool
 }
 
 func capabilityHeader() *unix.CapUserHeader {

@@ -32,8 +32,11 @@ func BrandOf(dir string) (Brand, error) {
 	return Brand{dir: dir, number: binary.BigEndian.Uint64(sum[:])>>2 | 1<<62}, err
 }
 
+// Name is the brand in letters and digits.
+func (b Brand) Name() string { return strconv.FormatUint(b.number, 36) }
+
 // Marker is the value of MarkerVariable for the family of that name.
-func (b Brand) Marker(name string) string { return strconv.FormatUint(b.number, 36) + "." + name }
+func (b Brand) Marker(name string) string { return b.Name() + "." + name }
 
 // Wear passes the brand to all future descendants of this process. It fails
 // under a hard limit on file locks, which leaves the marker alone to go by.

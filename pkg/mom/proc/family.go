@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -48,6 +49,7 @@ type Family struct {
 	exited  chan struct{}
 	// shrunk is signalled when a child has been reaped.
 	shrunk chan struct{}
+	roster atomic.Pointer[func() []int]
 
 	// The tracker's lock guards the rest.
 	origin Origin
@@ -143,7 +145,13 @@ func (f *Family) members() []process {
 			found = append(found, p)
 		}
 	}
-	for _, pid := range roots {
+	for _, pid := range f.enrolled() {
+		if !slices.ContainsFunc(found, func(p process) bool { return p.pid == pid }) {
+			roots = append(roots, pid)
+		}
+	}
+	slices.Sort(roots)
+	for _, pid := range slices.Compact(roots) {
 		// A child that is younger than the list has only reused a pid.
 		if p, ok := inspect(pid); ok && p.born <= now {
 			found = append(found, p)
@@ -185,6 +193,9 @@ func withDescendants(some []process, leader int) []process {
 		all[0], all[at] = all[at], all[0]
 	}
 	listed := map[int]bool{}
+	for _, p := range all {
+		listed[p.pid] = true
+	}
 	for i := 0; i < len(all); i++ {
 		for _, pid := range all[i].children() {
 			if child, ok := inspect(pid); ok && child.parent == all[i].pid && !listed[pid] {
@@ -294,7 +305,7 @@ func (f *Family) Close() bool {
 // releaseIfEmpty relies on this: every living descendant has an ancestor that
 // is our child. The last family that could own a stray takes it along.
 func (f *Family) releaseIfEmpty() bool {
-	if f.scattered() && f.Alive() {
+	if len(f.enrolled()) > 0 || f.scattered() && f.Alive() {
 		return false
 	}
 	t := f.tracker

@@ -70,12 +70,12 @@ func (f *Family) leaderEnded() bool {
 }
 
 // StartGuest runs a program as one more member, in a session of its own.
-func (f *Family) StartGuest(path string, args []string, attr *syscall.ProcAttr) error {
+func (f *Family) StartGuest(path string, args []string, attr *syscall.ProcAttr) (int, error) {
 	t := f.tracker
 	t.mu.Lock()
 	if _, tracked := t.families[f]; !tracked || f.leaderEnded() {
 		t.mu.Unlock()
-		return ErrClosed
+		return 0, ErrClosed
 	}
 	f.hosting, f.arriving, t.starting[f] = true, f.arriving+1, struct{}{}
 	t.mu.Unlock()
@@ -97,24 +97,23 @@ func (f *Family) StartGuest(path string, args []string, attr *syscall.ProcAttr) 
 		delete(t.starting, f)
 		f.early = nil
 	}
-	return err
+	return pid, err
 }
 
 // Attach makes a process of the family's user, and its descendants, members.
-// It returns their pids.
-func (f *Family) Attach(pid int) ([]int, error) {
+func (f *Family) Attach(pid int) error {
 	p, ok := inspect(pid)
 	if !ok || p.dead {
-		return nil, fmt.Errorf("there is no process %d on this node", pid)
+		return fmt.Errorf("there is no process %d on this node", pid)
 	}
 	if !p.belongsTo(f.origin.UID) {
-		return nil, fmt.Errorf("process %d does not belong to the job's user alone", pid)
+		return fmt.Errorf("process %d does not belong to the job's user alone", pid)
 	}
 	if self, _ := inspect(os.Getpid()); self.descendsFrom(pid) {
-		return nil, fmt.Errorf("process %d runs this node, and cannot be part of a job", pid)
+		return fmt.Errorf("process %d runs this node, and cannot be part of a job", pid)
 	}
 	if slices.ContainsFunc(f.current(), func(member process) bool { return member.pid == pid }) {
-		return nil, nil
+		return nil
 	}
 	t := f.tracker
 	t.mu.Lock()
@@ -124,15 +123,13 @@ func (f *Family) Attach(pid int) ([]int, error) {
 		taken = taken || other != f && other.knows(p)
 	}
 	if taken {
-		return nil, fmt.Errorf("process %d is part of another job", pid)
+		return fmt.Errorf("process %d is part of another job", pid)
 	}
 	f.join(Joiner{PID: pid, Born: p.born, Attached: true})
-	var pids []int
 	for _, member := range withDescendants([]process{p}, 0) {
 		f.see(member)
-		pids = append(pids, member.pid)
 	}
-	return pids, nil
+	return nil
 }
 
 // belongsTo checks the start time last, so the ids are not a later process's.

@@ -42,6 +42,9 @@ func (r *run) begin(plan *launch.Plan) *launch.Failure {
 		}
 		r.rest(func() { <-r.changed })
 	}
+	if failure := r.seat(plan); failure != nil {
+		return failure
+	}
 	launched := r.launch(plan)
 	if launched.Failure != nil {
 		r.mu.Lock()
@@ -128,6 +131,7 @@ func (r *run) attach(family *proc.Family) {
 	defer r.mu.Unlock()
 	origin := family.Origin()
 	r.family, r.Origin = family, &origin
+	r.cell.Hold(family, r.Clock.Paused)
 	r.applySuspension()
 	r.save()
 }

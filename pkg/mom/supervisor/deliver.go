@@ -63,6 +63,9 @@ func (r *run) deliver() {
 		} else if delivery.Signal != nil {
 			r.Signalled = true
 			r.answer(delivery, r.family.Signal(syscall.Signal(*delivery.Signal)))
+			if syscall.Signal(*delivery.Signal) == syscall.SIGKILL {
+				r.cell.Thaw() // or it would not die
+			}
 		} else if delivery.NodeFile != nil {
 			r.answer(delivery, r.Site.RewriteNodeFile(*delivery.NodeFile))
 		} else if delivery.Message != nil {

@@ -32,9 +32,9 @@ func (e errand) joins() bool { return e.guest != nil || e.Attach != 0 }
 func (r *run) admit(e errand, site *launch.Site) {
 	var err error
 	if e.guest != nil {
-		err = r.launcher.StartGuest(site, e.guest, r.family)
+		err = r.launcher.StartGuest(site, e.guest, r.family, r.cell)
 	} else {
-		_, err = r.family.Attach(e.Attach)
+		err = r.cell.Attach(e.Attach)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -46,7 +46,7 @@ func (r *run) admit(e errand, site *launch.Site) {
 		r.Joiners = r.family.Joiners()
 		r.save()
 		if r.Clock.Paused {
-			r.family.Suspend()
+			r.cell.Suspend()
 		}
 	}
 	r.answer(e.Delivery, err)

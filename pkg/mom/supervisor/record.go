@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/mom/contain"
 	"github.com/peerbatch/peerbatch/pkg/mom/launch"
 	"github.com/peerbatch/peerbatch/pkg/mom/proc"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -26,6 +27,9 @@ type record struct {
 	// Origin is set before the fork, so a run without it has not started
 	// during this boot.
 	Origin *proc.Origin `json:"origin,omitzero"`
+	// Seat is the run's share of the node, and Breach the limit on memory that it has broken.
+	Seat   *contain.Seat `json:"seat,omitzero"`
+	Breach *breach       `json:"breach,omitzero"`
 	// Joiners are the guests and the attached processes.
 	Joiners []proc.Joiner `json:"joiners,omitzero"`
 	// Site is set while there is something to clear away.
@@ -104,7 +108,7 @@ func (r *record) exceeded(now time.Duration) (excess, bool) {
 // message is PBS's line, which users grep for. The use is rounded up, so that
 // it reads as more than the limit.
 func (e excess) message() string {
-	return fmt.Sprintf("=>> PBS: job killed: %s %d exceeded limit %d", e.resource, (e.used + pbs.Second - 1).Seconds(), e.limit.Seconds())
+	return fmt.Sprintf(killedPrefix+"%s %d exceeded limit %d", e.resource, (e.used + pbs.Second - 1).Seconds(), e.limit.Seconds())
 }
 
 // outcome is the status of a run whose processes are gone.

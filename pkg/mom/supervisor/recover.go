@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 
+	"github.com/peerbatch/peerbatch/pkg/mom/contain"
 	"github.com/peerbatch/peerbatch/pkg/mom/journal"
 	"github.com/peerbatch/peerbatch/pkg/mom/launch"
 	"github.com/peerbatch/peerbatch/pkg/mom/proc"
@@ -61,6 +62,7 @@ func recoverFrom(dir string, lineages []proc.Lineage) (s *supervisor, err error)
 	if s.launcher, err = launch.NewLauncher(s.tracker, filepath.Join(dir, "jobs"), sites); err != nil {
 		return nil, err
 	}
+	s.openNode(dir, runs)
 	for _, site := range disowned {
 		s.spawn(func() { _, _ = s.launcher.Clear(context.Background(), site, false) }) // only a TMPDIR is at stake
 	}
@@ -78,6 +80,7 @@ func (s *supervisor) openJournal(dir string) (err error) {
 		return err
 	}
 	if s.journal.IsNew() {
+		contain.KillAll(dir, s.brand.Name())
 		switch count, gone := s.brand.KillAll(); {
 		case !gone:
 			slog.Error("processes of a lost journal outlast SIGKILL: they are stuck in the kernel", "killed", count)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/mom/contain"
 	"github.com/peerbatch/peerbatch/pkg/mom/launch"
 	"github.com/peerbatch/peerbatch/pkg/mom/proc"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -26,6 +27,8 @@ type run struct {
 	// family is set once the job has started.
 	family     *proc.Family
 	deliveries []errand
+	// cell is set before that.
+	cell *contain.Cell
 	// ended is true once no process is left, and reported once the result is final.
 	ended, reported bool
 }
@@ -90,10 +93,11 @@ func (r *run) applySuspension() {
 	}
 	r.Clock = r.Clock.set(paused, proc.Uptime())
 	if paused {
-		r.family.Suspend()
+		r.cell.Suspend()
 	} else {
-		r.family.Resume()
+		r.cell.Resume(r.Ending != nil)
 	}
+	r.Seat = r.cell.Seat()
 }
 
 func (r *run) result(status int, reason string) pbs.Result {
@@ -119,6 +123,9 @@ func (r *run) live(order *Start) {
 
 // conclude clears up after a run that has no process left, and reports it.
 func (r *run) conclude(result pbs.Result) {
+	if r.cell != nil {
+		r.cell.Release()
+	}
 	if site := r.tidy(result); site != nil {
 		if err := r.clear(site, result.Status == 0); err != nil {
 			result.StageOutFailed = true

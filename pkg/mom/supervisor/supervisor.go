@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/mom/contain"
 	"github.com/peerbatch/peerbatch/pkg/mom/journal"
 	"github.com/peerbatch/peerbatch/pkg/mom/launch"
 	"github.com/peerbatch/peerbatch/pkg/mom/proc"
@@ -37,6 +38,7 @@ type supervisor struct {
 	journal  *journal.Journal
 	tracker  *proc.Tracker
 	launcher *launch.Launcher
+	node     *contain.Node
 	// quieter is signalled when the supervisor may have nothing left to do.
 	quieter chan struct{}
 
@@ -47,9 +49,10 @@ type supervisor struct {
 	// mu is taken after a run's own lock.
 	mu sync.Mutex
 	// runs are the noted ones, and results those of them that have ended.
-	runs    map[pbs.RunID]*run
-	results map[pbs.RunID]pbs.Result
-	mom     *link
+	runs      map[pbs.RunID]*run
+	results   map[pbs.RunID]pbs.Result
+	mom       *link
+	condition pbs.Condition
 	// wanted is true while a mom is attached, attaching or expected.
 	wanted bool
 	// closed refuses moms.
@@ -75,7 +78,9 @@ func Run(dir string) error {
 	s.post = p
 	go s.accept()
 	go s.acceptUpgrades()
+	go s.controlThrashing()
 	s.upkeep()
+	s.node.Close()
 	if err := s.journal.Close(); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -126,7 +131,7 @@ func (s *supervisor) abandon() {
 }
 
 func (s *supervisor) hello() *api.Hello {
-	hello := &api.Hello{Journal: s.journal.Name(), Boot: s.boot}
+	hello := &api.Hello{Journal: s.journal.Name(), Boot: s.boot, Condition: s.condition}
 	for _, id := range slices.Sorted(maps.Keys(s.runs)) {
 		hello.Runs = append(hello.Runs, s.runs[id].ordered)
 	}
@@ -162,6 +167,7 @@ func (s *supervisor) accept() {
 		<-served
 		done := make(chan struct{})
 		served = done
+		s.configure()
 		s.greet(mom)
 		go func() {
 			defer close(done)

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"log/slog"
 	"syscall"
 	"time"
 
@@ -26,13 +25,10 @@ const (
 func (r *run) watch() pbs.Result {
 	r.awaitLeader()
 	r.linger()
-	if !r.family.Close() {
-		slog.Error("processes of a run outlast SIGKILL: they are stuck in the kernel, or belong to another user", "run", r.id, "session", r.family.Origin().PID)
-	}
+	r.vacate()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.takeStatus()
-	r.measured(r.family.Usage(), proc.Uptime())
 	return r.result(r.outcome())
 }
 
@@ -89,14 +85,18 @@ func (r *run) timeLeft(then time.Duration) (left time.Duration, graceOver bool) 
 }
 
 func (r *run) sample(save bool) {
-	usage := r.family.Measure()
+	reading := r.cell.Measure()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.Clock.Paused {
 		// Some may have escaped by a fork, or by a SIGCONT from their user.
-		r.family.Suspend()
+		r.cell.Suspend()
 	}
-	r.measured(usage, proc.Uptime())
+	if r.Ending == nil && r.cell.Settle() {
+		r.Seat, save = r.cell.Seat(), true
+	}
+	r.measured(reading.Usage, proc.Uptime())
+	r.judge(reading)
 	if save {
 		r.save()
 	}
@@ -108,21 +108,22 @@ func (r *run) enforce() {
 	r.mu.Lock()
 	over, exceeded := r.exceeded(proc.Uptime())
 	stop, begun, site := r.Control.Stop, r.Ending != nil, r.Site
+	why, broken := r.Control.Why, r.Breach
 	r.mu.Unlock()
-	if begun || !stop && !exceeded {
+	if begun || !stop && !exceeded && broken == nil {
 		return
 	}
 	end := new(ending)
-	if !stop {
+	switch {
+	case stop && why != "":
+		r.sayKilled(site, killedPrefix+why)
+	case stop:
+	case broken != nil:
+		end.Status, end.Reason = broken.Status, broken.Reason
+		r.sayKilled(site, killedPrefix+broken.Message)
+	default:
 		end.Status, end.Reason = over.status, "exceeded resource "+over.resource
-		said := make(chan error, 1)
-		r.spawn(func() {
-			said <- r.launcher.Say(site, pbs.Stderr, over.message())
-		})
-		select {
-		case <-said:
-		case <-time.After(messagePatience):
-		}
+		r.sayKilled(site, over.message())
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -112,7 +112,7 @@ func droppedFromNode() []dropped {
 		{noPartitions, "partition"},
 		{noPower, `provision_enable current_aoe current_eoe power_provisioning poweroff_eligible power_state ttl
 			requestid vnode_pool`},
-		{"the node's pbsmom reports this or does without it", `port ntype pcpus pbs_version status gpu_status mic_status mics
+		{"the node's pbsmom reports this or does without it", `port ntype pcpus containment pbs_version status gpu_status mic_status mics
 			mom_service_port mom_manager_port in_multivnode_host last_state_change_time last_used_time
 			maintenance_jobs topology_info server_instance_id num_node_boards numa_board_str numa_gpu_node_str
 			total_sockets total_numa_nodes total_cores total_threads

@@ -76,6 +76,9 @@ func ListNode(node *pbs.NodeStatus) []pbs.Attribute {
 		line("Mom", pbs.String(cmp.Or(node.Mom, node.Name))), line("ntype", pbs.String("PBS")),
 		line("state", pbs.String(strings.Join(node.States, ","))),
 		line("pcpus", pbs.Long(cmp.Or(node.Detected.N(pbs.ResCPUs), available.N(pbs.ResCPUs)))))
+	if kind := node.Condition.Containment; kind != "" {
+		lines = append(lines, line("containment", pbs.String(kind))...)
+	}
 	if len(node.Jobs) > 0 {
 		lines = append(lines, line("jobs", pbs.String(jobsByCPU(node.Jobs)))...)
 	}
