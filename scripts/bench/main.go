@@ -28,6 +28,7 @@ func main() {
 	command := cli.New("bench [OPTION...]", "Measure peerbatch beside Slurm", "")
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error { return run(command.Context(), o) }
+	command.AddCommand(touchPagesCommand())
 	flags := command.Flags()
 	flags.StringVar(&o.bin, "bin", "bin", "the folder of the built programs")
 	// Not /tmp, which is often in memory, where fsync costs nothing.

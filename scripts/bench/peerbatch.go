@@ -36,7 +36,9 @@ type peerbatch struct {
 	bin, dir string
 	slots    int
 	servers  int
-	local    *daemon
+	// mem is the memory that the node offers, if not all.
+	mem   string
+	local *daemon
 }
 
 func (p *peerbatch) program(name string) string { return filepath.Join(p.bin, name) }
@@ -79,7 +81,11 @@ func (p *peerbatch) start(ctx context.Context) error {
 // startServer starts the scheduler and the node as well. Leaving a dead server
 // to "pbsserver local" would time the pause that it makes first.
 func (p *peerbatch) startServer(ctx context.Context) (err error) {
-	p.local, err = startDaemon(account{}, p.dir, nil, p.program("pbsserver"), "local", "--dir", p.dir, "--ncpus", strconv.Itoa(p.slots), "--servers", strconv.Itoa(p.servers))
+	command := []string{p.program("pbsserver"), "local", "--dir", p.dir, "--ncpus", strconv.Itoa(p.slots), "--servers", strconv.Itoa(p.servers)}
+	if p.mem != "" {
+		command = append(command, "--mem", p.mem)
+	}
+	p.local, err = startDaemon(account{}, p.dir, nil, command...)
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,8 @@ var scenes = []scene{
 	{slots: fewSlots, depth: 10_000, rows: []row{{"memory", memory}, {"list", listAll}, {"status", listOne}, {"restart", restart}, {"polled", submitWhilePolled}}},
 	{slots: fewSlots, rows: []row{{"lost", lostToKill}}},
 	{slots: fewSlots, servers: 3, rows: []row{{"failover", failover}}},
+	{slots: manySlots, servers: 1, rows: []row{{"contain", containmentCost}}},
+	{slots: thrashJobs, servers: 1, rows: []row{{"thrash", thrashing}}},
 }
 
 func rowNames() (names []string) {
