@@ -1,4 +1,5 @@
 BIN ?= bin
+PREFIX ?= /usr/local
 BUILD_FLAGS ?= -trimpath -ldflags=-w
 # A command starts 0.7 ms sooner without cgo.
 BUILD_CGO ?= 0
@@ -9,12 +10,18 @@ RACE := $(if $(shell command -v "$$(go env CC)"),-race)
 LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg \
 	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob
 
-.PHONY: build run test test-clients fuzz lint bench clean
+.PHONY: build install run test test-faults test-clients fuzz lint bench clean
 
 build:
 	mkdir -p $(BIN)
 	CGO_ENABLED=$(BUILD_CGO) go build $(BUILD_FLAGS) -o $(BIN)/ ./cmd/...
 	for name in $(LINKS); do ln -sf qsub $(BIN)/$$name; done
+
+# install replaces a file rather than writing into it, so running daemons go on.
+install: build
+	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(addprefix $(BIN)/,pbsserver pbssched pbsmom qsub) "$(DESTDIR)$(PREFIX)/bin"
+	for name in $(LINKS); do ln -sf qsub "$(DESTDIR)$(PREFIX)/bin/$$name" || exit; done
 
 run: build
 	@sh scripts/run-example.sh $(BIN)
@@ -23,6 +30,13 @@ run: build
 # are cores. They build the programs themselves, which go's test cache cannot see.
 test:
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count=1 -parallel 6 -timeout 13m ./...
+
+# A cluster in namespaces of its own under random faults, and then with planted bugs.
+# It needs root, iproute2 and nftables. Without a SEED, one is drawn and printed.
+FAULTS ?= 200
+test-faults:
+	PEERBATCH_FAULTS=$(FAULTS) PEERBATCH_SEED=$(SEED) go test -count=1 -v -timeout $$((900 + 3 * $(FAULTS)))s \
+		-run '^(TestFaultsInNamespaces|TestPlantedBugsAreCaught)$$' ./pkg/faults
 
 # Real third-party clients, which are installed into PEERBATCH_CLIENTS first.
 test-clients: export override PEERBATCH_CLIENTS := $(abspath $(or $(PEERBATCH_CLIENTS),.cache/clients))
