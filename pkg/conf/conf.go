@@ -25,9 +25,9 @@ const (
 // DefaultPort is PBS's own, so a site's firewall rules carry over.
 const DefaultPort = "15001"
 
-// read fills in settings from a TOML file. keys are named in a refusal, and
-// missing says how to get the file.
-func read[Settings any](path string, settings *Settings, keys, missing string) error {
+// read fills in settings from a TOML file. examples has one of each setting,
+// and missing says how to get the file.
+func read[Settings any](path string, settings *Settings, examples, missing string) error {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no %s: %s, or name its folder with --dir", path, missing)
@@ -40,10 +40,14 @@ func read[Settings any](path string, settings *Settings, keys, missing string) e
 	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff")))).DisallowUnknownFields().Decode(settings)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("%s:%d: there is no setting %q: the settings are %s", path, line, strings.Join(unknown.Errors[0].Key(), "."), keys)
+		return fmt.Errorf("%s:%d: there is no setting %q: the settings are, for example: %s", path, line, strings.Join(unknown.Errors[0].Key(), "."), examples)
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		return fmt.Errorf("%s is not valid: write each setting once, as NAME = \"text\" in straight quotes, NAME = 4 or NAME = [\"a\", \"b\"]\n%s", path, bad.String())
+		// Quoting the line shows characters that an editor does not.
+		number, _ := bad.Position()
+		line := strings.TrimSuffix(strings.Split(string(text), "\n")[number-1], "\r")
+		return fmt.Errorf("%s:%d: cannot read %+.100q (%s): write each setting once, on a line of its own, as in: %s",
+			path, number, line, strings.TrimPrefix(bad.Error(), "toml: "), examples)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -68,11 +72,19 @@ func Address(text string) (string, error) {
 	if err != nil {
 		host, port = strings.Trim(text, "[]"), DefaultPort
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	ip := net.ParseIP(host)
-	const nameCharacters = "abcdefghijklmnopqrstuvwxyz0123456789._-"
-	if err != nil || number == 0 || host == "" || ip.IsUnspecified() || ip == nil && strings.Trim(strings.ToLower(host), nameCharacters) != "" {
+	if ip := net.ParseIP(host); !isPort(port) || ip.IsUnspecified() || ip == nil && !isName(host) {
 		return "", fmt.Errorf("%q is no address that other hosts can reach: write one such as 10.0.0.5 or head.example.org:%s", text, DefaultPort)
 	}
 	return net.JoinHostPort(host, port), nil
+}
+
+func isPort(text string) bool {
+	number, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && number > 0
+}
+
+// isName takes digits and dots alone for a mistyped IP address.
+func isName(host string) bool {
+	const numeric = "0123456789."
+	return strings.Trim(host, numeric) != "" && strings.Trim(strings.ToLower(host), numeric+"abcdefghijklmnopqrstuvwxyz_-") == ""
 }

@@ -59,7 +59,8 @@ type Mom struct {
 // ReadMom reads the file in a node's folder, and fills in the defaults.
 func ReadMom(dir string) (settings Mom, err error) {
 	path := filepath.Join(dir, momFile)
-	if err := read(path, &settings, "servers, ncpus, mem, ngpus and tmpdir", "create a node with pbsmom join"); err != nil {
+	const examples = `servers = ["10.0.0.5"], ncpus = 60, mem = "240gb", ngpus = 4, tmpdir = "/scratch"`
+	if err := read(path, &settings, examples, "create a node with pbsmom join"); err != nil {
 		return settings, err
 	}
 	if len(settings.Servers) == 0 {

@@ -17,8 +17,12 @@ type Server struct {
 // ReadServer reads the file in a server's folder, and fills in the defaults.
 func ReadServer(dir string) (settings Server, err error) {
 	path := filepath.Join(dir, serverFile)
-	if err := read(path, &settings, "address and listen", "create a server with pbsserver init or pbsserver join"); err != nil {
+	const examples = `address = "10.0.0.5", listen = ":` + DefaultPort + `"`
+	if err := read(path, &settings, examples, "create a server with pbsserver init or pbsserver join"); err != nil {
 		return settings, err
+	}
+	if settings.Address == "" {
+		return settings, fmt.Errorf(`%s has no address: add a line such as address = "10.0.0.5:%s"`, path, DefaultPort)
 	}
 	if settings.Address, err = Address(settings.Address); err != nil {
 		return settings, fmt.Errorf("%s: address: %w", path, err)
@@ -29,7 +33,7 @@ func ReadServer(dir string) (settings Server, err error) {
 		if host, port, _ := net.SplitHostPort(settings.Address); net.ParseIP(host) == nil {
 			settings.Listen = ":" + port
 		}
-	} else if _, _, err := net.SplitHostPort(settings.Listen); err != nil {
+	} else if _, port, err := net.SplitHostPort(settings.Listen); err != nil || !isPort(port) {
 		return settings, fmt.Errorf("%s: listen = %q: write ADDRESS:PORT, or :PORT for every address", path, settings.Listen)
 	}
 	return settings, nil

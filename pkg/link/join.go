@@ -28,6 +28,9 @@ func ReadToken(operand string, input io.Reader) (trust.Token, error) {
 	if err != nil {
 		return trust.Token{}, err
 	}
+	if strings.TrimSpace(string(text)) == "" {
+		return trust.Token{}, errors.New("standard input has no token: give it the line that pbsserver token prints")
+	}
 	return trust.ParseToken(string(text))
 }
 
