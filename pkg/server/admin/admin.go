@@ -2,10 +2,13 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,9 +48,26 @@ func asking(command *cobra.Command, run func(client *api.Client, args []string) 
 		if err != nil {
 			return err
 		}
+		if err := awaitFirstStart(command.Context(), client.Socket); err != nil {
+			return err
+		}
 		return run(client, args)
 	}
 	return command
+}
+
+// awaitFirstStart gives a daemon a moment to open its socket, since a script
+// that sets up a host starts it and asks at once.
+func awaitFirstStart(ctx context.Context, socket string) error {
+	const startTime = 3 * time.Second
+	for began := time.Now(); ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		if _, err := os.Stat(socket); !errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if time.Since(began) > startTime {
+			return fmt.Errorf("this host's daemon is not running, as there is no %s: start it with pbsserver run or, on a node, pbsmom", socket)
+		}
+	}
+	return ctx.Err()
 }
 
 func say(command *cobra.Command, format string, args ...any) error {

@@ -47,10 +47,17 @@ const afterGap = `A new epoch begins: job numbers skip ahead, and every unfinish
 may have run meanwhile. A job that a node is still running is released by that node.`
 
 func reportGap(command *cobra.Command, founded store.Founded) error {
+	const advice = " Once the nodes are back, delete those that have run since,\nand release the rest: qselect -s H | xargs -r qrls -h n"
+	held := fmt.Sprintf("%d unfinished jobs are held.", founded.Jobs) + advice
+	switch founded.Jobs {
+	case 0:
+		held = "No job was unfinished."
+	case 1:
+		held = "1 unfinished job is held." + advice
+	}
 	return say(command, `The state is that of %s. The next job is number %d.
-%d unfinished jobs are held. Once the nodes are back, delete those that have run since,
-and release the rest: qrls -h n $(qselect -s H)
-Any other server of the cluster must stay stopped; move its folder away, and let it join again.`, founded.Since, founded.NextJobNumber, founded.Jobs)
+%s
+Any other server of the cluster must stay stopped; move its folder away, and let it join again.`, founded.Since, founded.NextJobNumber, held)
 }
 
 func restoreCommand() *cobra.Command {

@@ -31,7 +31,7 @@ func announce(command *cobra.Command, place *server.Place, cluster string) error
 		return err
 	}
 	dir := conf.DirFlag(place.Dir)
-	return say(command, "%s is a server of cluster %s, at %s. Start it with: pbsserver run%s, and pbssched%s\n%s", place.Name, cluster, place.Address, dir, dir, advice)
+	return say(command, "%s is a server of cluster %s, at %s. Start it with: pbsserver run%s\nStart a scheduler beside it with: pbssched%s\n%s", place.Name, cluster, place.Address, dir, dir, advice)
 }
 
 func initCommand() *cobra.Command {
