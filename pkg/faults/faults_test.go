@@ -32,13 +32,14 @@ const (
 	freezeSchedulers faultKind = "freeze schedulers"
 	freezeMom        faultKind = "freeze a mom"
 
-	cutLeader         faultKind = "cut the leader from all"
-	cutLeaderFromRaft faultKind = "cut the leader from the servers"
-	cutOneWay         faultKind = "cut the leader one way"
-	cutServers        faultKind = "cut every server from the others"
-	cutNode           faultKind = "cut a node from all"
-	cutNodeFromLeader faultKind = "cut a node from the leader"
-	loseAnswers       faultKind = "drop the leader's answers, then kill it"
+	cutLeader            faultKind = "cut the leader from all"
+	cutLeaderFromRaft    faultKind = "cut the leader from the servers"
+	cutOneWay            faultKind = "cut the leader one way"
+	cutServers           faultKind = "cut every server from the others"
+	cutNode              faultKind = "cut a node from all"
+	cutNodeFromLeader    faultKind = "cut a node from the leader"
+	loseAnswers          faultKind = "drop the leader's answers, then kill it"
+	loseAnswersAndQuorum faultKind = "drop the leader's answers, then freeze it and a follower"
 
 	fillDisk     faultKind = "fill a server's disk"
 	fillAllDisks faultKind = "fill every server's disk"
@@ -84,19 +85,23 @@ var strikes = map[faultKind]func(scene) blow{
 	freezeSchedulers: func(s scene) blow { return signal((*daemon).freeze, s.schedulers()...) },
 	freezeMom:        func(s scene) blow { return signal((*daemon).freeze, s.node.daemon) },
 
-	cutLeader:         func(s scene) blow { return s.cut(s.leader, slices.Concat(s.followers(), s.nodes, []*host{s.login})...) },
-	cutLeaderFromRaft: func(s scene) blow { return s.cut(s.leader, s.followers()...) },
-	cutOneWay:         scene.cutOneWay,
-	cutServers:        scene.cutServers,
-	cutNode:           func(s scene) blow { return s.cut(s.node, s.servers...) },
-	cutNodeFromLeader: func(s scene) blow { return s.cut(s.node, s.leader) },
-	loseAnswers:       scene.loseAnswers,
+	cutLeader:            func(s scene) blow { return s.cut(s.leader, slices.Concat(s.followers(), s.nodes, []*host{s.login})...) },
+	cutLeaderFromRaft:    func(s scene) blow { return s.cut(s.leader, s.followers()...) },
+	cutOneWay:            scene.cutOneWay,
+	cutServers:           scene.cutServers,
+	cutNode:              func(s scene) blow { return s.cut(s.node, s.servers...) },
+	cutNodeFromLeader:    func(s scene) blow { return s.cut(s.node, s.leader) },
+	loseAnswers:          func(s scene) blow { return s.loseAnswers((*daemon).kill, s.leader.daemon) },
+	loseAnswersAndQuorum: func(s scene) blow { return s.loseAnswers((*daemon).freeze, s.leader.daemon, s.follower.daemon) },
 
 	fillDisk:     scene.fillDisk,
 	fillAllDisks: func(s scene) blow { return s.fill(s.servers...) },
 }
 
-func signal(send func(*daemon) (func(), bool), daemons ...*daemon) (b blow) {
+// sender is kill or freeze.
+type sender func(*daemon) (undo func(), hit bool)
+
+func signal(send sender, daemons ...*daemon) (b blow) {
 	for _, d := range daemons {
 		undo, hit := send(d)
 		b.add(d.host, undo, hit)
@@ -165,11 +170,12 @@ func (s scene) cutServers() (b blow) {
 }
 
 // loseAnswers has the next leader asked for jobs that this one has already made.
-func (s scene) loseAnswers() blow {
+func (s scene) loseAnswers(send sender, daemons ...*daemon) blow {
 	hear := s.login.ignore(s.id, s.leader)
 	time.Sleep(3 * submitInterval)
-	b := signal((*daemon).kill, s.leader.daemon)
-	hear()
+	b := signal(send, daemons...)
+	// Even a frozen leader's kernel would send the answers again.
+	b.undo = append(b.undo, hear)
 	return b
 }
 

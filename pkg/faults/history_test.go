@@ -151,7 +151,7 @@ type totals struct {
 	// Subjobs count as jobs here.
 	completed, dependents, subjobs, suspended, statusLost int
 	// reruns counts the runs after a job's first, and repeats those of them that
-	// followed a complete run, whose result a reboot had destroyed.
+	// followed a complete run. That is right only if a reboot destroyed its result.
 	reruns, repeats int
 }
 
@@ -204,6 +204,6 @@ func (t totals) String() string {
 	}
 	fmt.Fprintf(&text, "qsub: %d acknowledged, %d refused, %d unknown (%d of them taken)\n", t.answers[acknowledged], t.answers[refused], t.answers[unknown], t.taken)
 	fmt.Fprintf(&text, "jobs: %d completed (%d subjobs, %d with a dependency), %d that ran but have their status lost\n", t.completed, t.subjobs, t.dependents, t.statusLost)
-	fmt.Fprintf(&text, "runs: %d after a requeue (%d as a reboot destroyed a result), %d paused for over a second", t.reruns, t.repeats, t.suspended)
+	fmt.Fprintf(&text, "runs: %d after a requeue (%d after a complete run), %d paused for over a second", t.reruns, t.repeats, t.suspended)
 	return text.String()
 }

@@ -34,14 +34,14 @@ func isolate(t *testing.T, build func() string) (dir string) {
 	return ""
 }
 
-func (c *cluster) configure(cmd *exec.Cmd, script string) error {
+func configure(cmd *exec.Cmd, script string) error {
 	cmd.Stdin = strings.NewReader(script)
 	_, err := output(cmd)
 	return err
 }
 
 func (c *cluster) addBridge() {
-	must(c.t, c.configure(exec.Command("ip", "-batch", "-"), "link add name switch up type bridge\n"))
+	must(c.t, configure(exec.Command("ip", "-batch", "-"), "link add name switch up type bridge\n"))
 }
 
 // plugIn gives the host a network of its own, with a cable to the bridge.
@@ -49,10 +49,10 @@ func (h *host) plugIn(number int) {
 	c := h.cluster
 	h.network, h.ip = h.dir+".net", fmt.Sprintf("192.0.2.%d", number)
 	must(c.t, os.WriteFile(h.network, nil, 0o600))
-	must(c.t, c.configure(exec.Command("unshare", "--net="+h.network, "true"), ""))
-	must(c.t, c.configure(exec.Command("ip", "-batch", "-"),
+	must(c.t, configure(exec.Command("unshare", "--net="+h.network, "true"), ""))
+	must(c.t, configure(exec.Command("ip", "-batch", "-"),
 		fmt.Sprintf("link add name %s up master switch type veth peer name eth0 netns %s\n", h.name, h.network)))
-	must(c.t, c.configure(h.tool(c.open, "ip", "-batch", "-"),
+	must(c.t, configure(h.tool(c.open, "ip", "-batch", "-"),
 		fmt.Sprintf("address add %s/24 dev eth0\nlink set dev eth0 up\nlink set dev lo up\n", h.ip)))
 }
 
@@ -60,7 +60,7 @@ func (h *host) plugIn(number int) {
 // senders get no error, as with a real partition. Each id has a table of its own.
 func (h *host) ignore(id int, others ...*host) (hear func()) {
 	nft := func(format string, args ...any) {
-		if err := h.cluster.configure(h.tool(h.cluster.open, "nft", "-f", "-"), fmt.Sprintf(format, args...)); err != nil {
+		if err := configure(h.tool(h.cluster.open, "nft", "-f", "-"), fmt.Sprintf(format, args...)); err != nil {
 			h.cluster.t.Error(err)
 		}
 	}
@@ -90,7 +90,7 @@ func (h *host) fill(name string) error {
 		return err
 	}
 	for end, piece := info.Size(), int64(diskBytes/8); piece >= int64(os.Getpagesize()); {
-		switch err := syscall.Fallocate(int(file.Fd()), 0, end, piece); err { //nolint:errorlint // a bare errno
+		switch err := syscall.Fallocate(int(file.Fd()), 0, end, piece); err {
 		case nil:
 			end += piece
 		case syscall.ENOSPC:

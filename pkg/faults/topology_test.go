@@ -161,7 +161,9 @@ func (h *host) tool(ctx context.Context, program string, args ...string) *exec.C
 		program, args = "nsenter", append([]string{"--net=" + h.network, program}, args...)
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.SysProcAttr = h.cluster.dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// In the test's process group, a frozen daemon would be hung up on when the
+	// shell that started the test exits.
+	cmd.Dir, cmd.SysProcAttr = h.cluster.dir, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Env = []string{h.confVariable(), "PATH=" + os.Getenv("PATH"), "HOME=" + h.cluster.dir, "TZ=UTC", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
 	return cmd
 }

@@ -63,7 +63,7 @@ var fullDeck = []card{
 	{kind: cutNode, copies: 2, least: api.SilenceLimit + 2000*ms, most: api.SilenceLimit + 5000*ms, lingers: true},
 	{kind: freezeMom, copies: 2, least: api.SilenceLimit + 2000*ms, most: api.SilenceLimit + 5000*ms, lingers: true},
 	{kind: killQuorum, copies: 1, least: 13000 * ms, most: 14000 * ms},
-	{kind: freezeQuorum, copies: 1, least: api.RetryWindow + 4000*ms, most: api.RetryWindow + 5000*ms},
+	{kind: loseAnswersAndQuorum, copies: 1, least: api.RetryWindow + 4000*ms, most: api.RetryWindow + 5000*ms},
 }
 
 var loopbackDeck = []card{
