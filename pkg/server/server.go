@@ -125,6 +125,7 @@ func (s *server) serve(ctx context.Context) error {
 
 	<-ctx.Done()
 	cause := context.Cause(ctx)
+	s.Log.Info("stopping", "cause", cause)
 	if errors.Is(cause, ErrTerminated) || errors.Is(cause, ErrExpelled) {
 		// Commands wait for a server whose socket is still there.
 		cause = errors.Join(cause, os.Remove(commands.Socket))
