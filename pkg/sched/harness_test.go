@@ -2,6 +2,7 @@ package sched_test
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -17,9 +18,12 @@ import (
 type world struct {
 	*statetest.Cluster
 	planner *sched.Planner
-	next    pbs.Time
-	lengths map[uint64]pbs.Duration
-	reasons map[state.Class]string
+	// understudy, if set, must decide as the planner does.
+	understudy *sched.Planner
+	offTheWire bool
+	next       pbs.Time
+	lengths    map[uint64]pbs.Duration
+	reasons    map[state.Class]string
 	// stretches is who ran when, as "A 0-16" in seconds.
 	stretches []string
 	since     map[pbs.JobID]pbs.Time
@@ -31,7 +35,10 @@ func newWorld(t *testing.T, settings []string, cpus ...int) *world {
 	w.Observe = func(changes *state.Changes) {
 		w.record(changes)
 		if update := changes.Update(); update != nil {
-			w.planner.Observe(statetest.OverTheWire(t, update))
+			w.planner.Observe(w.carry(update))
+			if w.understudy != nil {
+				w.understudy.Observe(w.carry(update))
+			}
 		}
 	}
 	if settings != nil {
@@ -40,11 +47,30 @@ func newWorld(t *testing.T, settings []string, cpus ...int) *world {
 	return w
 }
 
-func (w *world) restartPlanner() {
-	w.planner, w.reasons = sched.New(), map[state.Class]string{}
-	for _, update := range w.Dump() {
-		w.planner.Observe(statetest.OverTheWire(w.T, update))
+// carry gives a mirror records of its own. JSON costs more than all the
+// planning, so a world may ask for plain copies.
+func (w *world) carry(update *state.Update) *state.Update {
+	if !w.offTheWire {
+		return statetest.OverTheWire(w.T, update)
 	}
+	copied := *update
+	copied.Jobs = nil
+	for _, job := range update.Jobs {
+		copied.Jobs = append(copied.Jobs, new(*job))
+	}
+	return &copied
+}
+
+func (w *world) freshPlanner() *sched.Planner {
+	planner := sched.New()
+	for _, update := range w.Dump() {
+		planner.Observe(w.carry(update))
+	}
+	return planner
+}
+
+func (w *world) restartPlanner() {
+	w.planner, w.reasons = w.freshPlanner(), map[state.Class]string{}
 }
 
 func (w *world) record(changes *state.Changes) {
@@ -73,6 +99,11 @@ func (w *world) plan() {
 	w.T.Helper()
 	for range 1000 {
 		decision := w.planner.Plan(w.Now)
+		if w.understudy != nil {
+			if other := w.understudy.Plan(w.Now); !reflect.DeepEqual(other.Plan, decision.Plan) || other.Next != decision.Next {
+				w.T.Fatalf("a restarted planner decides %+v, and the old one %+v", other, decision)
+			}
+		}
 		for _, reason := range decision.Reasons {
 			w.reasons[state.Class(reason.Class)] = reason.Why
 		}

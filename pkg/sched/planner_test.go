@@ -112,6 +112,26 @@ func TestANewcomerIsFrozenWhenMemoryRunsShort(t *testing.T) {
 	w.expectSchedule("old 0-100, new 100-103, old 103-203, new 203-210")
 }
 
+func TestTheStrictPolicyFreezesNobody(t *testing.T) {
+	w := newWorld(t, textbook, 1)
+	w.add(alice, "old", 200)
+	w.runUntil(100)
+	newcomer := w.add(bob, "new", 10)
+	w.runUntil(103)
+	w.planner.Measure([]pbs.Sample{{Run: w.Get(newcomer).Run.ID, Usage: pbs.Usage{Mem: 15 << 30}}})
+	w.expectSchedule("old 0-100, new 100-110, old 110-210")
+}
+
+func TestRequestedAndMeasuredMemoryAddUp(t *testing.T) {
+	w := newWorld(t, guarded, 2)
+	booked, measured := w.add(alice, "booked", 1000, "-l mem=8gb"), w.add(alice, "measured", 1000)
+	w.runUntil(100)
+	w.planner.Measure([]pbs.Sample{{Run: w.Get(measured).Run.ID, Usage: pbs.Usage{Mem: 6 << 30}}})
+	newcomer := w.add(bob, "newcomer", 5, "-l mem=4gb")
+	w.plan()
+	w.Expect("RRQ", booked, measured, newcomer)
+}
+
 func TestSuspendedJobsDoNotPileUp(t *testing.T) {
 	w := newWorld(t, guarded, 1)
 	for range 10 {

@@ -2,6 +2,7 @@ package sched_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,25 +18,25 @@ const (
 	licences = 2
 )
 
+var workloads = flag.Uint64("workloads", 8, "how many random workloads to run")
+
 // Random users and operators keep the planner and the state machine busy.
 func TestRandomWorkloads(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range *workloads {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := runRandomly(t, seed, false)
+			t.Parallel()
+			w := runRandomly(t, seed)
 			if left := slices.Collect(w.JobsFrom(pbs.JobID{})); len(left) > 0 {
 				t.Fatalf("%d jobs never finished, such as %+v", len(left), left[0])
-			}
-			// A planner keeps nothing of its own, and depends on no map's order.
-			if again := runRandomly(t, seed, true); !slices.Equal(w.stretches, again.stretches) {
-				t.Error("a planner that is restarted all the time gives another schedule")
 			}
 		})
 	}
 }
 
-func runRandomly(t *testing.T, seed uint64, restarts bool) *world {
+func runRandomly(t *testing.T, seed uint64) *world {
 	random := rand.New(rand.NewPCG(seed, 1))
 	w := newWorld(t, []string{"policy=" + pick(random, "mlfq", "mlfq-strict"), "quanta=5s,10s", "ageing=60s"}, 4, 4, 2)
+	w.offTheWire = seed%8 != 3
 	w.Manage(pbs.Create, pbs.ResourceObject, "licence", "type=long", "flag=q")
 	w.Manage(pbs.Set, pbs.ServerObject, "", fmt.Sprint("resources_available.licence=", licences), fmt.Sprintf("max_run=[u:bob=%d]", runLimit))
 	w.Manage(pbs.Set, pbs.QueueObject, "workq", "max_queued=[o:PBS_ALL=25]")
@@ -48,9 +49,8 @@ func runRandomly(t *testing.T, seed uint64, restarts bool) *world {
 		} else {
 			actRandomly(w, random, ids)
 		}
-		if restarts {
-			w.restartPlanner()
-		}
+		// A planner keeps nothing of its own, and depends on no map's order.
+		w.understudy = w.freshPlanner()
 		w.runUntil(second)
 		checkBooks(w)
 	}

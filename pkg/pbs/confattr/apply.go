@@ -3,8 +3,15 @@ package confattr
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// The large tables are built on first use, which most commands never come to.
+var (
+	serverTable = sync.OnceValue(serverObject)
+	queueTable  = sync.OnceValue(queueObject)
 )
 
 // ApplyConfig is the configuration after a directive on the server, the
@@ -18,7 +25,7 @@ func ApplyConfig(config *pbs.Config, directive *pbs.Directive) (next *pbs.Config
 	case directive.Object == pbs.ServerObject && directive.Verb != pbs.Set:
 		err = pbs.ErrInvalidRequest.Because("qmgr cannot %s a server: use set or unset", directive.Verb)
 	case directive.Object == pbs.ServerObject:
-		err = serverObject().apply(e, &e.config.Server, directive.Settings)
+		err = serverTable().apply(e, &e.config.Server, directive.Settings)
 	case directive.Object == pbs.SchedObject:
 		err = e.applyToSched(directive)
 	case directive.Object == pbs.QueueObject:
@@ -54,11 +61,11 @@ type catalogue interface {
 func catalogueOf(kind pbs.ObjectKind) catalogue {
 	switch kind {
 	case pbs.ServerObject:
-		return serverObject()
+		return serverTable()
 	case pbs.SchedObject:
 		return schedObject()
 	case pbs.QueueObject:
-		return queueObject()
+		return queueTable()
 	case pbs.NodeObject:
 		return nodeObject()
 	case pbs.ResourceObject:

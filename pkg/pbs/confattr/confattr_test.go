@@ -256,13 +256,17 @@ func TestPrintedSettingsRebuildAnySite(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	pick := func(words ...string) string { return words[random.IntN(len(words))] }
 	const resources = "c r tags type=string_array,flag=h; c r lic type=float,flag=q; c r ib type=boolean,flag=h"
+	settable := map[pbs.ObjectKind][]string{}
+	for _, kind := range []pbs.ObjectKind{pbs.ServerObject, pbs.SchedObject, pbs.QueueObject, pbs.NodeObject} {
+		settable[kind] = Settable(kind)
+	}
 	for range 40 {
 		rebuilt, _, _ := run(t, resources)
 		s, accepted := rebuilt, 0
 		for range 400 {
 			kind := pbs.ObjectKind(pick("server", "sched", "queue", "node"))
 			setting := pbs.Setting{
-				Name: pick(Settable(kind)...), Resource: pick("", "", "", "", "", "mem", "ncpus", "walltime", "tags", "lic", "host"),
+				Name: pick(settable[kind]...), Resource: pick("", "", "", "", "", "mem", "ncpus", "walltime", "tags", "lic", "host"),
 				Op: pbs.Op(pick("", "", "", "+=", "-=", "unset")),
 				Value: pbs.Text(pick("1", "0", "7", "-3", "2.5", "3gb", "t", "10:00", "workq", "a,b,a", "ib", "n1", "offline", "force_excl", "250ms", ",",
 					"[u:a=1]", "[g:b=2],[o:PBS_ALL=3]", "/bin/x", "h:25", "r", "cpu", `it's "x"`, "9223372036854775807")),

@@ -126,5 +126,5 @@ func (e *edit) applyToQueue(directive *pbs.Directive) error {
 	}
 	queues[at] = new(*queues[at])
 	e.config.Queues = queues
-	return queueObject().apply(e, queues[at], directive.Settings)
+	return queueTable().apply(e, queues[at], directive.Settings)
 }
