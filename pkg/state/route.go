@@ -56,12 +56,42 @@ func (s *State) routeDeadline(job *pbs.Job) pbs.Time {
 	return 0
 }
 
+// firstRouteDeadline is the earliest routeDeadline, or 0.
+func (s *State) firstRouteDeadline() (first pbs.Time) {
+	if !slices.ContainsFunc(s.config.Queues, func(queue *pbs.Queue) bool { return queue.RouteLifetime > 0 }) {
+		return 0
+	}
+	for _, job := range s.unroutedHeads() {
+		if deadline := s.routeDeadline(job); deadline != 0 && (first == 0 || deadline < first) {
+			first = deadline
+		}
+	}
+	return first
+}
+
+// mayUnblock reports whether a change is to a job that waits to be routed, or
+// leaves more room under a limit on queued jobs. A new job has just been offered.
+func (s *State) mayUnblock(change JobChange) bool {
+	old, job := change.Old, unfinished(change.New)
+	if old == nil {
+		return false
+	}
+	if job != nil && s.config.Queue(job.Queue).Type == pbs.RoutingQueue {
+		return true
+	}
+	return slices.ContainsFunc(s.meters.gauges[old.Queue], func(g gauge) bool {
+		return g.kind != pbs.LimitRunning && (job == nil || job.Spec != old.Spec || job.Queue != old.Queue || weight(job, g.kind) < weight(old, g.kind))
+	}) || s.config.Queue(old.Queue).Type == pbs.RoutingQueue
+}
+
 // routeWaitingJobs offers jobs again as soon as a command may have made room,
 // where PBS retries on a timer.
 func (s *State) routeWaitingJobs() {
-	onlyNewJobs := s.changes.Config == nil && len(s.changes.Jobs) > 0 &&
-		!slices.ContainsFunc(s.changes.Jobs, func(change JobChange) bool { return change.Old != nil })
-	if s.unrouted.Len() == 0 || onlyNewJobs {
+	if s.unrouted.Len() == 0 {
+		return
+	}
+	deadline := s.firstRouteDeadline()
+	if s.changes.Config == nil && !slices.ContainsFunc(s.changes.Jobs, s.mayUnblock) && (deadline == 0 || deadline > s.now) {
 		return
 	}
 	for heads := s.unroutedHeads(); len(heads) > 0; {

@@ -31,13 +31,10 @@ func (s *State) Retention() pbs.Duration {
 // NextDue is when the passing of time alone will next change a job, or 0.
 func (s *State) NextDue() pbs.Time {
 	first, _ := s.wakeups.Min()
-	due := first.due
-	for _, job := range s.unroutedHeads() {
-		if deadline := s.routeDeadline(job); deadline != 0 && (due == 0 || deadline < due) {
-			due = deadline
-		}
+	if deadline := s.firstRouteDeadline(); deadline != 0 && (first.due == 0 || deadline < first.due) {
+		return deadline
 	}
-	return due
+	return first.due
 }
 
 func (s *State) passTime() {
