@@ -12,10 +12,10 @@ import (
 
 const (
 	upgradeToken = "peerbatch"
-	// A daemon sends something every HeartbeatInterval, and the server ends a
-	// session that has been quiet for SilenceLimit.
+	// HeartbeatInterval is how often a daemon sends something.
 	HeartbeatInterval = 4 * time.Second
-	SilenceLimit      = 15 * time.Second
+	// SilenceLimit is how long a session may be quiet before the server ends it.
+	SilenceLimit = 15 * time.Second
 )
 
 // upgraded is a connection whose first bytes may be in a buffer.

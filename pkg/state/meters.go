@@ -105,9 +105,10 @@ func (m *meters) post(job *pbs.Job, sign int) {
 // limitOn finds the entry that binds a user, group or project.
 func (m *meter) limitOn(name string) (limit pbs.Limit, found bool) {
 	for _, entry := range m.limits {
-		if entry.Name == name {
+		switch entry.Name {
+		case name:
 			return entry, true
-		} else if entry.Name == pbs.Generic {
+		case pbs.Generic:
 			limit, found = entry, true
 		}
 	}

@@ -104,7 +104,7 @@ func (f *fixture) everything() string {
 				must(f.t, encoder.Encode(v.Subjob(job, index)))
 			}
 		}
-		all.WriteString(fmt.Sprint(v.Host("n1").FreeCPUs()))
+		fmt.Fprint(&all, v.Host("n1").FreeCPUs())
 	})
 	return all.String()
 }

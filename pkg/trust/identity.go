@@ -14,7 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// IdentityFile, in a daemon's folder, holds the host's certificate, the
+// IdentityFile is in a daemon's folder. It holds the host's certificate, the
 // authority's certificate and the host's key.
 const IdentityFile = "identity.pem"
 
