@@ -28,7 +28,7 @@ type terminal struct {
 
 // takeInteractiveOperand makes the operand of -I -x the command to run.
 func (q *qsub) takeInteractiveOperand(request *jobscript.Request) error {
-	q.interactive = request.Find(jobattr.Interactive).Value == "True"
+	q.interactive = request.Find(jobattr.Interactive) != nil
 	switch {
 	case !request.RunOperand:
 	case !q.interactive || q.scriptPath == "":
@@ -56,7 +56,7 @@ func (q *qsub) newTerminal(spec *pbs.Spec, request *jobscript.Request) (t *termi
 		return nil, errors.New("standard input and output must be a terminal for interactive job submission")
 	}
 	for _, name := range []string{jobattr.OutputPath, jobattr.ErrorPath} {
-		if given := request.Find(name); given.Value != "" {
+		if given := request.Find(name); given != nil {
 			request.Notef(given.From.Origin, "an interactive job has no output files")
 		}
 	}
