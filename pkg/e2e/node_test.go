@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/peerbatch/peerbatch/pkg/e2e/programs"
 	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
@@ -64,8 +65,11 @@ func nodePIDs(c *cluster, file string, count int) []int {
 	return pids
 }
 
-// nodeState is the letter that ps shows for a process, or "" if it has ended.
+// nodeState is the letter that ps shows for a process, or "" if it has ended. A frozen one counts as stopped.
 func nodeState(pid int) string {
+	if programs.Stopped(pid) {
+		return "T"
+	}
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
 		return ""

@@ -21,6 +21,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/mom/journal"
+	"github.com/peerbatch/peerbatch/pkg/mom/launch"
 	"github.com/peerbatch/peerbatch/pkg/mom/supervisor"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/trust"
@@ -30,7 +31,7 @@ const patience = 90 * time.Second
 
 // TestMain lets the test binary stand in for pbsmom.
 func TestMain(m *testing.M) {
-	if os.Getenv("ACT_AS_PBSMOM") != "" {
+	if os.Getenv("ACT_AS_PBSMOM") != "" || os.Args[len(os.Args)-1] == launch.LimitCommand {
 		os.Exit(cli.Run(Command(), os.Args[1:]))
 	}
 	os.Exit(m.Run())
