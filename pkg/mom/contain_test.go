@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -190,11 +191,21 @@ func TestJobsHaveTheirOwnCPUs(t *testing.T) {
 }
 
 func TestNoPinningWhereMoreCPUsAreOfferedThanExist(t *testing.T) {
-	inBothModes(t, func(r *rig) { r.settings.CPUs = new(runtime.NumCPU() + 1) }, func(r *rig, _ bool) {
+	inBothModes(t, func(r *rig) { r.settings.CPUs = new(runtime.NumCPU() + 1) }, func(r *rig, grouped bool) {
 		r.session.Send(r.ask(1, pbs.ResCPUs, 1, "echo $$ > pid; exec sleep 300"))
-		if got := cpusOf(r.pid("pid")); len(got) != runtime.NumCPU() {
+		pid := r.pid("pid")
+		if got := cpusOf(pid); len(got) != runtime.NumCPU() {
 			r.Errorf("the job is on %v", got)
 		}
+		if !grouped || runtime.NumCPU() == 1 {
+			return
+		}
+		r.eventually("the job has a quota of one CPU", func() bool {
+			return slices.ContainsFunc(r.groups(), func(dir string) bool {
+				quota, _ := exec.Command("/bin/sh", "-c", `cd "$0"; cat cgroup.procs cpu.cfs_quota_us cpu.max`, dir).Output()
+				return strings.HasPrefix(string(quota), fmt.Sprintf("%d\n100000", pid))
+			})
+		})
 	})
 }
 
@@ -266,11 +277,16 @@ func TestGuestsAndAttachedProcessesShareTheJobsFate(t *testing.T) {
 		"upgraded":    func(r *rig) { r.install(fmt.Sprint("after", len(r.read("log")))) },
 		"adopted":     func(r *rig) { r.crash(func(uint64, map[string]any) {}); r.startMom() },
 	} {
-		t.Run(name, func(t *testing.T) { inBothModes(t, nil, func(r *rig, _ bool) { checkJoiners(r, upset) }) })
+		t.Run(name, func(t *testing.T) { inBothModes(t, nil, func(r *rig, grouped bool) { checkJoiners(r, upset, grouped || name != "adopted") }) })
 	}
 }
 
-func checkJoiners(r *rig, upset func(*rig)) {
+func checkJoiners(r *rig, upset func(*rig), unmarked bool) {
+	// Tracking alone loses a daemon that has no marker when its supervisor is killed.
+	detach := "setsid"
+	if unmarked {
+		detach += " env -i"
+	}
 	const facts = `echo $TMPDIR $PBS_RUN $PWD $PBS_NODEFILE "[$CUDA_VISIBLE_DEVICES]" $(grep -E 'freezer|^0::|memory' /proc/self/cgroup) $(grep Cpus_allowed: /proc/self/status) > `
 	r.must(os.WriteFile(r.path("agent"), []byte("#!/bin/sh\n. ./guest.sh\n"), 0o700))
 	r.must(exec.Command("cp", r.path("agent"), r.path(api.AgentProgram)).Run())
@@ -278,7 +294,7 @@ func checkJoiners(r *rig, upset func(*rig)) {
 	r.line("top")
 	upset(r)
 	for range 2 {
-		if problem := r.guest("g", 1, facts+`guest; echo >> made; (setsid env -i sh -c 'echo $$ > daemon; exec sleep 300' &); echo $$ > guest.pid; exec env -i sleep 300`); problem != "" {
+		if problem := r.guest("g", 1, facts+`guest; echo >> made; (`+detach+` sh -c 'echo $$ > daemon; exec sleep 300' &); echo $$ > guest.pid; exec env -i sleep 300`); problem != "" {
 			r.Fatal(problem)
 		}
 		r.pid("guest.pid")

@@ -37,7 +37,7 @@ type Shape struct {
 	Denied []Device
 }
 
-// Group holds one job. Only Members, Add and Paging may be called concurrently with other methods.
+// Group holds one job. Only Members and Reclaim may be called concurrently with other methods.
 type Group struct {
 	tree   *Tree
 	layout Layout
@@ -168,7 +168,7 @@ var ErrStranded = errors.New("cannot leave a job's control group")
 // period. A thread that moves itself is spared both. It cannot be the victim of
 // the group's memory limit, since the kernel looks only at main threads.
 // Controllers that the job can do without are skipped; repinnable says that it
-// may be given CPUs later.
+// may be given CPUs later. The quota waits for Throttle.
 func (g *Group) Bear(attr *syscall.SysProcAttr, repinnable bool, fork func()) (err error) {
 	if g.layout.Unified {
 		fd, err := unix.Open(g.layout.Freezer, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -184,9 +184,7 @@ func (g *Group) Bear(attr *syscall.SysProcAttr, repinnable bool, fork func()) (e
 	if !repinnable {
 		needed.CPUSet = ""
 	}
-	if !repinnable && g.shape.CPUs == 0 {
-		needed.CPU = ""
-	}
+	needed.CPU = ""
 	if len(g.shape.Denied) == 0 {
 		needed.Devices = ""
 	}
@@ -203,6 +201,25 @@ func (g *Group) Bear(attr *syscall.SysProcAttr, repinnable bool, fork func()) (e
 	}
 	fork()
 	return nil
+}
+
+// Throttle puts the job under its quota, if it has one. Under version 1 entering
+// the cpu controller costs as much as all the others, which short jobs are spared.
+func (g *Group) Throttle() error {
+	l := g.layout
+	if g.shape.CPUs == 0 || l.CPU == "" || l.CPU == l.Accounting {
+		return nil
+	}
+	// The children of those inside are born inside, so soon there is nobody to move.
+	inside, err := cgroups.GetPids(l.CPU)
+	for _, pid := range g.Members() {
+		if err == nil && !slices.Contains(inside, pid) {
+			if err = cgroups.WriteCgroupProc(l.CPU, pid); errors.Is(err, unix.ESRCH) {
+				err = nil
+			}
+		}
+	}
+	return err
 }
 
 // Add moves a process in, which is slow. One that has ended is no error.

@@ -19,7 +19,7 @@ import (
 const (
 	treePrefix = "peerbatch-"
 	// mostSpares bounds the empty groups that wait for a job.
-	mostSpares = 128
+	mostSpares = 512
 )
 
 // Tree is a node's group, and those of its jobs beneath it. Making and

@@ -132,3 +132,13 @@ func (g *Group) Grant(bytes int64) error {
 	}
 	return nil
 }
+
+// Reclaim has the kernel take back what it can of that many bytes, now. It may wait for the disk.
+func (g *Group) Reclaim(bytes int64) {
+	// Whatever is left goes in the kernel's own time.
+	if g.layout.Unified {
+		_ = cgroups.WriteFile(g.layout.Memory, "memory.reclaim", strconv.FormatInt(bytes, 10))
+	} else {
+		_ = cgroups.WriteFile(g.layout.Memory, "memory.force_empty", "1")
+	}
+}

@@ -235,6 +235,10 @@ func (c *Cell) Measure() Reading {
 	usage := c.family.Measure()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.group != nil && time.Since(c.born) >= youth {
+		// It fails for a real-time process, which no quota applies to.
+		_ = c.group.Throttle()
+	}
 	reading, share := c.read(usage), c.seat.Share
 	if share.VMem > 0 && usage.VMem > share.VMem {
 		reading.OverVMem = usage.VMem

@@ -14,7 +14,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/mom/thrash"
 )
 
-// youth spares short jobs the cost of thrash control.
+// youth spares short jobs the cost of thrash control, and of a quota.
 const youth = 500 * time.Millisecond
 
 // pressure is the node's side of thrash control, and belongs to the caller of Balance.
@@ -29,6 +29,8 @@ type paging struct {
 	id      uint64
 	last    cgroup.Paging
 	granted int64
+	// emptied is true once memory has been reclaimed during this suspension.
+	emptied bool
 }
 
 // Balance looks at the jobs' page faults, sets their soft limits, and says
@@ -63,8 +65,15 @@ func (n *Node) Balance() thrash.Verdict {
 	}
 	slices.SortFunc(jobs, func(a, b thrash.Job) int { return cmp.Compare(a.ID, b.ID) })
 	verdict := p.controller.Look(elapsed, allowance, jobs)
-	for id, grant := range verdict.Grants {
-		watched[id].grant(grant)
+	for _, job := range jobs {
+		c := watched[job.ID]
+		c.grant(verdict.Grants[job.ID])
+		// Left to itself, the kernel would take as much from the jobs that run.
+		if surplus := job.Resident - verdict.Grants[job.ID]; verdict.Shed > 0 && job.Suspended && !c.paging.emptied && surplus > 0 {
+			c.group.Reclaim(surplus)
+			c.paging.emptied = true
+		}
+		c.paging.emptied = c.paging.emptied && job.Suspended
 	}
 	return verdict
 }
