@@ -28,6 +28,8 @@ type Invitation struct {
 	Admin    bool         `json:"admin,omitzero"`
 	Replace  bool         `json:"replace,omitzero"`
 	Lifetime pbs.Duration `json:"lifetime"`
+	// Workstation makes compute nodes that vouch for nobody.
+	Workstation bool `json:"workstation,omitzero"`
 }
 
 // Invited answers an Invitation.

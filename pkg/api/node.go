@@ -23,6 +23,8 @@ type FromNode struct {
 	Samples []pbs.Sample `json:"samples,omitzero"`
 	// Condition is sent whenever it changes.
 	Condition *pbs.Condition `json:"condition,omitzero"`
+	// Checkpoints are repeated in each new session, and in the run's Result.
+	Checkpoints []pbs.CheckpointNote `json:"checkpoints,omitzero"`
 	// Delivered answers a Delivery.
 	Delivered *Delivered `json:"delivered,omitzero"`
 }
@@ -89,6 +91,8 @@ type Control struct {
 	// KillDelay is the time from SIGTERM to SIGKILL, for limits and for Stop.
 	KillDelay pbs.Duration `json:"kill_delay,omitzero"`
 	Stop      bool         `json:"stop,omitzero"`
+	// Checkpoint, unless 0, numbers a request to checkpoint the run and, if that works, to stop it.
+	Checkpoint int `json:"checkpoint,omitzero"`
 }
 
 // Delivery is a signal or a message for a run.

@@ -54,12 +54,13 @@ type Mom struct {
 	Servers []string `toml:"servers"`
 	Scratch string   `toml:"tmpdir"`
 	Hardware
+	Site
 }
 
 // ReadMom reads the file in a node's folder, and fills in the defaults.
 func ReadMom(dir string) (settings Mom, err error) {
 	path := filepath.Join(dir, momFile)
-	if err := read(path, &settings, "servers, ncpus, mem, ngpus and tmpdir", "create a node with pbsmom join"); err != nil {
+	if err := read(path, &settings, "servers, ncpus, mem, ngpus, tmpdir, "+siteKeys, "create a node with pbsmom join"); err != nil {
 		return settings, err
 	}
 	if len(settings.Servers) == 0 {
@@ -72,6 +73,9 @@ func ReadMom(dir string) (settings Mom, err error) {
 	}
 	if settings.Scratch = cmp.Or(settings.Scratch, defaultScratch); !filepath.IsAbs(settings.Scratch) {
 		return settings, fmt.Errorf("%s: tmpdir = %q: write a full path", path, settings.Scratch)
+	}
+	if err := settings.check(); err != nil {
+		return settings, fmt.Errorf("%s: %w", path, err)
 	}
 	if _, err := settings.Resources(); err != nil {
 		return settings, fmt.Errorf("%s: %w", path, err)
@@ -86,5 +90,6 @@ func (m Mom) Write(dir string) error {
 		setting("The CPUs to offer. The default is all.", "ncpus", m.CPUs, m.CPUs != nil, "60")+
 		setting("The memory to offer. The default is all.", "mem", m.Mem, m.Mem != "", `"240gb"`)+
 		setting("The GPUs to offer. The default is all of NVIDIA's.", "ngpus", m.GPUs, m.GPUs != nil, "4")+
-		setting("Where each job gets its TMPDIR.", "tmpdir", m.Scratch, m.Scratch != "", `"`+defaultScratch+`"`))
+		setting("Where each job gets its TMPDIR.", "tmpdir", m.Scratch, m.Scratch != "", `"`+defaultScratch+`"`)+
+		m.text())
 }

@@ -167,6 +167,7 @@ func (c *cluster) refit(folder string, servers []pbs.ServerStatus) error {
 		return err
 	}
 	wanted := conf.Mom{Scratch: settings.Scratch, Hardware: c.shape.Hardware}
+	wanted.Site = settings.Site
 	for _, server := range servers {
 		wanted.Servers = append(wanted.Servers, server.Address)
 	}

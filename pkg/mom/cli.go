@@ -96,6 +96,7 @@ func join(command *cobra.Command, dir string, token trust.Token, name string, se
 	}
 	if earlier, err := conf.ReadMom(dir); err == nil {
 		settings = conf.Mom{Scratch: earlier.Scratch, Hardware: settings.Or(earlier.Hardware)}
+		settings.Site = earlier.Site
 	}
 	if err := link.JoinNode(command.Context(), dir, token, name, settings); err != nil {
 		return err

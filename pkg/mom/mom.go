@@ -40,6 +40,7 @@ type agent struct {
 	resources pbs.Resources
 	accounts  trust.Accounts
 	condition condition
+	yielder   yielder
 }
 
 var errShutdown = errors.New("the server ordered a shutdown")
@@ -76,6 +77,9 @@ func Run(ctx context.Context, dir string) error {
 }
 
 func (a *agent) runJobs(ctx context.Context) error {
+	if err := a.watchSite(ctx); err != nil {
+		return err
+	}
 	// Each session with the server has a connection to the supervisor of its
 	// own, so an order of an earlier session cannot arrive after the Hello.
 	// The old one stays open meanwhile, or an idle supervisor would exit.
@@ -121,6 +125,7 @@ func newAgent(dir string) (*agent, error) {
 	a.node = launch.Node{
 		Name: identity.Holder().Name, Host: host, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()),
 		Commands: filepath.Dir(program), ConfFile: a.commands.Path, Scratch: settings.Scratch,
+		Site: settings.WithDefaults(),
 	}
 	for _, gid := range groups {
 		a.node.Groups = append(a.node.Groups, uint32(gid))

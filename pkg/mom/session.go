@@ -47,6 +47,7 @@ func (a *agent) serve(ctx context.Context, at *attachment) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	a.condition.fromSupervisor(at.hello.Condition)
+	a.yielder.follow(at)
 	var up uplink
 	go func() {
 		defer cancel()

@@ -11,6 +11,10 @@ type Condition struct {
 	// job, and those that it has are suspended or, with Evict, requeued if they may be.
 	InUse string `json:"in_use,omitzero"`
 	Evict bool   `json:"evict,omitzero"`
+	// Harvested is true of a node that suspends jobs without asking, and Prologue
+	// is how long one may put off their start. The server allows for both when the node is silent.
+	Harvested bool     `json:"harvested,omitzero"`
+	Prologue  Duration `json:"prologue,omitzero"`
 	// Thrashing keeps new jobs away, and Shed of the node's jobs are suspended,
 	// those of the lowest feedback level first.
 	Thrashing bool `json:"thrashing,omitzero"`

@@ -67,6 +67,9 @@ type Server struct {
 	// FirstJobNumber is next_job_number: no later job gets a lower one.
 	FirstJobNumber uint64 `json:"first_job_number,omitzero"`
 	Mail           Mail   `json:"mail,omitzero"`
+	// Hook is submit_hook: the site's program that sees each new or changed job.
+	Hook        string   `json:"hook,omitzero"`
+	HookTimeout Duration `json:"hook_timeout"`
 	// NodeFailRequeue, if set, is how long a node may be silent before its
 	// jobs are given up, though they may still be running.
 	NodeFailRequeue Duration `json:"node_fail_requeue,omitzero"`
@@ -175,6 +178,7 @@ func DefaultServer() Server {
 		HistoryDuration: 14 * Day,
 
 		CertificateLifetime: 365 * Day,
+		HookTimeout:         10 * Second,
 	}
 }
 

@@ -46,6 +46,7 @@ const (
 	ErrNodesWithSelect   Code = 15110
 	ErrPlaceNeedsSelect  Code = 15111
 	ErrDuplicateResource Code = 15116
+	ErrHookRefused       Code = 15136
 	ErrJobFinished       Code = 15139
 	ErrNoHistory         Code = 15140
 	ErrMixedLimits       Code = 15141
@@ -106,6 +107,7 @@ var codeTexts = []struct {
 	{ErrNodesWithSelect, "Cannot be used with select or place:"},
 	{ErrPlaceNeedsSelect, `Cannot have "place" without "select"`},
 	{ErrDuplicateResource, "duplicated resource within a section of a select specification, resource is:"},
+	{ErrHookRefused, "refused by the site's submission hook"},
 	{ErrJobFinished, "Job has finished"},
 	{ErrNoHistory, "PBS is not configured to maintain job history"},
 	{ErrMixedLimits, "Cannot mix old and new style queue/run limit enforcement types"},

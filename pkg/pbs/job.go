@@ -107,6 +107,8 @@ type Job struct {
 	Modified Time `json:"modified"`
 
 	RunCount int `json:"run_count,omitzero"`
+	// Checkpointed is true once a node has taken a checkpoint of the job.
+	Checkpointed bool `json:"checkpointed,omitzero"`
 	// LastNodes is where the chunks of a requeued job ran before.
 	LastNodes []string `json:"last_nodes,omitzero"`
 	// Run is the current run, or a finished job's last.

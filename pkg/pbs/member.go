@@ -31,6 +31,8 @@ type Member struct {
 	// Admin marks a host whose root is a manager, and from which the rights of
 	// managers and operators count. Every server is one.
 	Admin bool `json:"admin,omitzero"`
+	// Workstation marks a compute node that others control. It vouches for nobody.
+	Workstation bool `json:"workstation,omitzero"`
 	// Key is the fingerprint of the host's public key. A certificate for any
 	// other key is worthless, so removing the member revokes them all.
 	Key string `json:"key"`
@@ -44,6 +46,8 @@ type Token struct {
 	Hash  string   `json:"hash"`
 	Role  HostRole `json:"role"`
 	Admin bool     `json:"admin,omitzero"`
+	// Workstation is passed on to the Member.
+	Workstation bool `json:"workstation,omitzero"`
 	// Replace lets a host take over the name of a node that is not connected.
 	Replace bool `json:"replace,omitzero"`
 	Expires Time `json:"expires"`

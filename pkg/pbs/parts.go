@@ -46,7 +46,7 @@ func (r *Run) Harmless() bool {
 		return false
 	}
 	first := r.Parts.First
-	return first.NeverStarted() || !first.Rebooted && r.Parts.Failure == nil && (r.Stop == nil || !r.Stop.Requeue)
+	return first.NeverStarted() || !first.Rebooted && first.Status != ExitCheckpointed && r.Parts.Failure == nil && (r.Stop == nil || !r.Stop.Requeue)
 }
 
 // NeverStarted reports whether the run certainly had no process.

@@ -20,6 +20,8 @@ type Run struct {
 	Stop       *Stop       `json:"stop,omitzero"`
 	// Parts is set once any node of several has left the run, or is to.
 	Parts *Parts `json:"parts,omitzero"`
+
+	Checkpoints Checkpoints `json:"checkpoints,omitzero"`
 }
 
 // NotedRun is what a node remembers of the order for a run. It is enough for
@@ -154,6 +156,8 @@ type Result struct {
 	StageOutFailed bool   `json:"stageout_failed,omitzero"`
 	Ended          Time   `json:"ended"`
 	Usage          Usage  `json:"usage,omitzero"`
+
+	Checkpoints []CheckpointNote `json:"checkpoints,omitzero"`
 }
 
 // ExecHost is exec_host: HOST/INDEX[*NCPUS] for each chunk. The job must have a Run.

@@ -40,11 +40,14 @@ func (l *leader) act(c *call, action *pbs.Action, command *state.Command) (*api.
 	case action.Delete != nil:
 		action.Delete.Message = clip(action.Delete.Message, keptNoteBytes)
 	}
+	if err := l.vetAction(command); err != nil {
+		return nil, err
+	}
 	outcome, err := l.apply(c.Context(), command)
 	if err != nil {
 		return nil, err
 	}
-	return &api.Acted{Failures: slices.Concat(outcome.Failures, l.deliver(c.Context(), delivery, outcome.Recipients))}, nil
+	return &api.Acted{Failures: slices.Concat(outcome.Failures, l.deliver(c.Context(), delivery, outcome.Recipients), l.awaitCheckpoints(c.Context(), outcome.Checkpointing))}, nil
 }
 
 func signalNumber(name string) (int, error) {

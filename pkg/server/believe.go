@@ -20,6 +20,8 @@ func believe(view store.View, host *pbs.Member, voucher link.Voucher) (pbs.Calle
 		return caller, pbs.ErrBadUser.Because("host %s named no user or no group", host.Name)
 	}
 	switch {
+	case host.Workstation:
+		return caller, pbs.ErrUnauthorized.Because("workstation %s speaks for no user: use a login node", host.Name)
 	case host.Admin && voucher.Privileged:
 		caller.Role = pbs.ManagerRole
 	case host.Admin:

@@ -151,6 +151,9 @@ func (d *describer) runEnding(job *pbs.Job) string {
 			return "; node " + node + " is not connected, and may still be running it"
 		}
 	}
+	if problem := job.Run.Checkpoints.Problem; problem != "" && job.Holds != 0 {
+		return "; " + problem
+	}
 	return ""
 }
 

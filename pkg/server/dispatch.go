@@ -211,6 +211,9 @@ func controlOf(view store.View, job *pbs.Job, node string) *api.Control {
 		KillDelay: view.KillDelay(job),
 		Stop:      run.Ending() || run.Leaves(node),
 	}
+	if node == run.Node() {
+		control.Checkpoint = run.Checkpoints.Wanted
+	}
 	if run.Stop == nil && run.Parts != nil && run.Parts.First != nil {
 		// What is left of a job whose script has ended is killed at once.
 		control.KillDelay = 0

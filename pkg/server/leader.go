@@ -32,6 +32,9 @@ type leader struct {
 	steward   steward
 	shares    shares
 	meetings  meetings
+
+	hooks       *hookCalls
+	checkpoints checkpointNews
 }
 
 // followElections leads when raft says so, and otherwise points the relay to
@@ -61,6 +64,7 @@ func (s *server) followElections(ctx context.Context) {
 func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l := &leader{server: s, term: term, alarm: newAlarm(), scheduler: newSchedulerSession(), steward: newSteward()}
 	l.nodes.usage = &l.usage
+	l.hooks = newHookCalls()
 	l.routes = l.newRoutes()
 	l.running, l.resign = context.WithCancel(ctx)
 	l.work.Go(func() {
@@ -118,6 +122,7 @@ func (l *leader) observe(view store.View, changes *state.Changes) {
 	l.scheduler.follow(changes)
 	l.usage.follow(changes)
 	l.waiters.follow(changes)
+	l.checkpoints.follow(changes)
 	l.alarm.set(view.NextDue())
 	l.mailer.Notify(view.Config(), changes.Events)
 	if changes.Roster != nil {

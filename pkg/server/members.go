@@ -26,13 +26,16 @@ func (l *leader) invite(c *call, invitation *api.Invitation, command *state.Comm
 	if err := invitation.Role.Check(); err != nil {
 		return nil, pbs.ErrBadValue.Because("%v", err)
 	}
+	if invitation.Workstation && (invitation.Admin || invitation.Role != pbs.ComputeHost) {
+		return nil, pbs.ErrBadValue.Because("a workstation is a compute node that vouches for nobody: leave out --admin and --role")
+	}
 	if invitation.Lifetime < pbs.Second || invitation.Lifetime > longestTokenLife {
 		return nil, pbs.ErrBadValue.Because("a token cannot last %s: choose from a second to a year", invitation.Lifetime.Std())
 	}
 	token := trust.Token{Role: invitation.Role, Authority: trust.Fingerprint(l.authority.Certificate.Raw), Secret: l.secretFor(command)}
 	command.Membership = &state.Membership{Invite: &pbs.Token{
 		Hash: trust.Fingerprint([]byte(token.Secret)), Role: token.Role, Admin: invitation.Admin, Replace: invitation.Replace,
-		Expires: pbs.TimeOf(time.Now()).Add(invitation.Lifetime),
+		Expires: pbs.TimeOf(time.Now()).Add(invitation.Lifetime), Workstation: invitation.Workstation,
 	}}
 	if _, err := l.apply(c.Context(), command); err != nil {
 		return nil, err

@@ -114,6 +114,9 @@ func (l *leader) attendNode(session *nodeSession, message api.FromNode) (err err
 			// The next session's Hello repeats it.
 			session.Close()
 		}
+		if len(message.Checkpoints) > 0 {
+			l.takeCheckpoints(session, message.Checkpoints)
+		}
 		if message.Delivered != nil {
 			l.nodes.delivered(session, message.Delivered)
 		}

@@ -78,6 +78,7 @@ func (l *leader) overdue(view store.View, node string, silent pbs.Duration, hadC
 	byTimer := &state.GiveUp{Node: node, Reason: fmt.Sprintf("node %s was silent for node_fail_requeue, %s", node, timer)}
 	byWalltime := &state.GiveUp{Node: node, Reason: fmt.Sprintf("node %s stayed silent until the walltime was over", node)}
 	needless := &state.GiveUp{Node: node, Reason: fmt.Sprintf("node %s fell silent", node)}
+	condition := view.Host(node).Condition
 	for _, job := range view.Host(node).Jobs() {
 		switch longest, bounded := longestLeft(job, node, l.usage.on(job.Run, node)); {
 		case !job.Run.GoesOn(node):
@@ -85,7 +86,7 @@ func (l *leader) overdue(view store.View, node string, silent pbs.Duration, hadC
 			needless.Runs = append(needless.Runs, job.Run.ID)
 		case timer > 0 && silent >= timer && hadChance:
 			byTimer.Runs = append(byTimer.Runs, job.Run.ID)
-		case bounded && silent >= longest+view.KillDelay(job)+returnTime:
+		case bounded && !condition.Harvested && silent >= longest+condition.Prologue+view.KillDelay(job)+returnTime:
 			byWalltime.Runs = append(byWalltime.Runs, job.Run.ID)
 		}
 	}

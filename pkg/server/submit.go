@@ -38,6 +38,9 @@ func (l *leader) submit(c *call, submission *api.Submission, command *state.Comm
 		if command.Submit, err = newSubmit(c.caller, submission, config); err != nil {
 			return nil, err
 		}
+		if err := l.vetSubmission(command, config, submission.DryRun); err != nil {
+			return nil, err
+		}
 		if err := l.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
 			return answer, err
 		}

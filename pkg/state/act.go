@@ -11,6 +11,7 @@ type acting struct {
 	*State
 	caller  pbs.Caller
 	action  *pbs.Action
+	rulings map[uint64]Ruling
 	outcome Outcome
 	// mails counts deletions against DeleteAction.MaxMails.
 	mails int
@@ -25,8 +26,8 @@ type target struct {
 	indices pbs.Indices
 }
 
-func (s *State) act(caller pbs.Caller, action *pbs.Action) (Outcome, error) {
-	a := &acting{State: s, caller: caller, action: action}
+func (s *State) act(caller pbs.Caller, action *pbs.Action, rulings map[uint64]Ruling) (Outcome, error) {
+	a := &acting{State: s, caller: caller, action: action, rulings: rulings}
 	verb := a.verb()
 	if verb == nil {
 		return Outcome{}, pbs.ErrInvalidRequest.Because("the action says nothing to do")

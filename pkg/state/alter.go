@@ -35,6 +35,7 @@ func (a *acting) setHolds(job *pbs.Job, holds, named pbs.Holds) error {
 	}
 	job.Holds = holds
 	a.putWithSubjobs(job)
+	a.checkpointForHold(job, named&holds != 0)
 	return nil
 }
 
@@ -51,7 +52,7 @@ func underWay(job *pbs.Job) bool {
 
 func (a *acting) alter(job *pbs.Job) error {
 	change := a.action.Alter
-	altered, err := a.uncounted(job, func() (*pbs.Job, error) { return a.withSettings(job, change.Settings) })
+	altered, err := a.uncounted(job, func() (*pbs.Job, error) { return a.alteredByRuling(job) })
 	if err != nil {
 		return err
 	}
@@ -79,6 +80,9 @@ func (a *acting) alter(job *pbs.Job) error {
 	}
 	if len(change.Settings) > 0 {
 		a.emit(pbs.EventAltered, altered).Settings = change.Settings
+	}
+	if altered.Queue != job.Queue {
+		a.emit(pbs.EventQueued, altered)
 	}
 	return nil
 }

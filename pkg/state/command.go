@@ -21,6 +21,10 @@ type Command struct {
 	Report   *Report        `json:"report,omitzero"`
 	GiveUp   *GiveUp        `json:"give_up,omitzero"`
 
+	// Rulings go with Act, by the jobs' sequence numbers.
+	Rulings      map[uint64]Ruling `json:"rulings,omitzero"`
+	Checkpointed *Checkpointed     `json:"checkpointed,omitzero"`
+
 	Condition  *NodeCondition `json:"condition,omitzero"`
 	Found      *Found         `json:"found,omitzero"`
 	Membership *Membership    `json:"membership,omitzero"`
@@ -36,6 +40,8 @@ type Outcome struct {
 	Failures []pbs.Failure `json:"failures,omitzero"`
 	// Recipients are the runs that a signal or message is to go to.
 	Recipients []pbs.RunID `json:"recipients,omitzero"`
+	// Checkpointing are the runs that a hold is to checkpoint.
+	Checkpointing []pbs.RunID `json:"checkpointing,omitzero"`
 	// Notes are the settings that a directive did not carry over, or the
 	// steps of a plan that no longer held.
 	Notes []string `json:"notes,omitzero"`
@@ -57,7 +63,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	case command.Submit != nil:
 		outcome.Job, err = s.submit(command.Caller, command.Submit)
 	case command.Act != nil:
-		outcome, err = s.act(command.Caller, command.Act)
+		outcome, err = s.act(command.Caller, command.Act, command.Rulings)
 	case command.Manage != nil:
 		outcome.Notes, err = s.manage(command.Caller, command.Manage)
 	case command.Plan != nil:
@@ -70,6 +76,8 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		s.report(command.Report)
 	case command.Condition != nil:
 		s.nodeCondition(command.Condition)
+	case command.Checkpointed != nil:
+		s.checkpointed(command.Checkpointed)
 	case command.GiveUp != nil:
 		err = s.giveUp(command.Caller, command.GiveUp)
 	case command.Found != nil:

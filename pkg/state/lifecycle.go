@@ -185,6 +185,7 @@ func (s *State) KillDelay(job *pbs.Job) pbs.Duration {
 // endRun acts on the end of a job's present run.
 func (s *State) endRun(job *pbs.Job, result pbs.Result) {
 	job = edit(job)
+	s.noteCheckpoints(job, result.Checkpoints...)
 	run := job.Run
 	s.noteUse(run)
 	end := pbs.End{Time: min(max(result.Ended, run.Started), s.now), Status: &result.Status, Usage: result.Usage, StageOutFailed: result.StageOutFailed}
@@ -199,6 +200,8 @@ func (s *State) endRun(job *pbs.Job, result pbs.Result) {
 		end.Deleted, end.By, end.Forgotten = true, stop.By, stop.Forget
 		s.finish(job, end)
 		s.emit(pbs.EventEnded, job).NoMail = stop.NoMail
+	case result.Status == pbs.ExitCheckpointed:
+		s.requeue(job, end)
 	case result.Status == pbs.ExitRetry, result.Rebooted && !job.Spec.NotRerunnable:
 		if job.RunCount >= pbs.MaxRunAttempts {
 			job.Holds |= pbs.SystemHold

@@ -122,13 +122,14 @@ func (s *State) Admit(join *Join, now pbs.Time) (*pbs.Member, error) {
 		return nil, pbs.ErrUnauthorized.Because("the token is for a %s host, not a %s host: make another with pbsserver token --role %[2]s", token.Role, member.Role)
 	}
 	member.Admin = token.Admin || member.Role == pbs.ServerHost
+	member.Workstation = token.Workstation
 	if member.Role == pbs.ServerHost {
 		return &member, s.admitServer(&member, join.Level)
 	}
 	member.Address = ""
 	switch earlier, host := s.members[member.Name], s.Host(member.Name); {
 	case earlier == nil:
-	case !token.Replace || earlier.Role != member.Role || earlier.Admin != member.Admin:
+	case !token.Replace || earlier.Role != member.Role || earlier.Admin != member.Admin || earlier.Workstation != member.Workstation:
 		return nil, pbs.ErrNodeExists.Because("a host has joined as %s: choose another --name, remove it with pbsserver remove, or use a token for the same role made with --replace", member.Name)
 	case host != nil && host.Up:
 		return nil, pbs.ErrNodeExists.Because("node %s is connected: stop its pbsmom, or choose another --name", member.Name)

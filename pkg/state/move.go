@@ -7,11 +7,15 @@ import (
 )
 
 func (a *acting) move(job *pbs.Job) error {
-	queue, err := a.Destination(*a.action.Move, a.caller.Host)
+	ruling, err := a.ruling(job)
 	if err != nil {
 		return err
 	}
-	moved, err := a.movedTo(job, queue)
+	queue, err := a.Destination(cmp.Or(ruling.Queue, *a.action.Move), a.caller.Host)
+	if err != nil {
+		return err
+	}
+	moved, err := a.movedTo(job, queue, ruling)
 	if err != nil {
 		return err
 	}
@@ -21,7 +25,7 @@ func (a *acting) move(job *pbs.Job) error {
 	return nil
 }
 
-func (a *acting) movedTo(job *pbs.Job, queue *pbs.Queue) (*pbs.Job, error) {
+func (a *acting) movedTo(job *pbs.Job, queue *pbs.Queue, ruling Ruling) (*pbs.Job, error) {
 	if underWay(job) {
 		return nil, pbs.ErrBadState.Because("it is running")
 	}
@@ -29,6 +33,10 @@ func (a *acting) movedTo(job *pbs.Job, queue *pbs.Queue) (*pbs.Job, error) {
 		return nil, pbs.ErrBadState.Because("an array that has begun can move only to an execution queue")
 	}
 	return a.uncounted(job, func() (*pbs.Job, error) {
+		job, err := a.amended(job, ruling)
+		if err != nil {
+			return nil, err
+		}
 		return a.enter(job, queue, entry{privileged: a.caller.Role >= pbs.OperatorRole})
 	})
 }
@@ -45,6 +53,9 @@ func (a *acting) order(first *pbs.Job) error {
 func (a *acting) swapPlaces(first, second *pbs.Job) error {
 	if underWay(first) || underWay(second) {
 		return pbs.ErrBadState.Err()
+	}
+	if first.Queue != second.Queue && a.config.Server.Hook != "" && a.caller.Role < pbs.OperatorRole {
+		return pbs.ErrUnauthorized.Because("the site's submission hook must see a job that changes its queue: use qmove")
 	}
 	// Each job is judged as if both had left, since each takes the other's room.
 	a.meters.post(first, -1)

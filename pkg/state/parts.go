@@ -39,6 +39,8 @@ func (s *State) endPart(job *pbs.Job, node string, result pbs.Result) {
 		}
 		parts.Failure = &result
 		s.trace(job, byNode, "Job to be stopped, %s", result.Reason)
+	case result.Reason != "":
+		s.trace(job, byNode, "On node %s: %s", node, result.Reason)
 	}
 	if parts.Over = append(slices.Clip(parts.Over), node); node != run.Node() {
 		parts.Spent = parts.Spent.Plus(result.Usage)

@@ -14,7 +14,7 @@ import (
 // Qhold holds jobs.
 func Qhold() *cobra.Command {
 	command := cli.New("qhold [-h HOLDS] JOB...", "Keep jobs from starting",
-		"Holds jobs or whole arrays until qrls releases them. A running job goes on, and\nthe hold applies if it is requeued.")
+		"Holds jobs or whole arrays until qrls releases them. A running job goes on, and\nthe hold applies if it is requeued. One that was submitted with -c is checkpointed\nand stopped, and restarts from there.")
 	command.Example = "  qhold 12 '13[]'\n  qhold -h o 12"
 	return withHolds(command, func(holds *pbs.Holds) pbs.Action { return pbs.Action{Hold: holds} })
 }

@@ -50,7 +50,7 @@ func (s *session) advise() {
 
 // hook passes over the hooks of a dump, and refuses those that are asked for directly.
 func (s *session) hook(statement script.Statement) error {
-	const reason = "peerbatch does not run hooks"
+	const reason = "peerbatch does not run hooks of OpenPBS: use the server's submit_hook, and prologue, epilogue and health_check in pbsmom.toml"
 	listing := statement.Verb == script.List || statement.Verb == script.Print
 	if listing && (len(statement.Names) == 0 || statement.Names[0] == everything) {
 		return nil

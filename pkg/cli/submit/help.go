@@ -32,7 +32,7 @@ How it runs
   -V                  pass all variables
   -u USER             accepted only if it names you: no job runs as another user
   -K SECONDS          the time between SIGTERM and SIGKILL when it is stopped
-  -c VALUE            the Checkpoint attribute, which is only stored
+  -c VALUE            checkpoint at qhold (s), and every so many MINUTES (w=MINUTES)
   -W NAME=VALUE,...   group_list=GROUP, umask=022, sandbox=PRIVATE,
                       stagein= and stageout=EXEC_PATH@HOST:STORAGE_PATH
 

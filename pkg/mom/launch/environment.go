@@ -109,7 +109,7 @@ func setAtLaunch(name string) bool {
 func describesJob(name string) bool {
 	switch name {
 	case "PBS_ARRAY_INDEX", "PBS_ARRAYID", "PBS_ARRAY_ID", "PBS_ACCOUNT", "PBS_O_INITDIR", "PBS_WALLTIME",
-		"PBS_JOBCOOKIE", "PBS_MOMPORT", "PBS_GPUFILE":
+		"PBS_JOBCOOKIE", "PBS_MOMPORT", "PBS_GPUFILE", RestartVariable:
 		return true
 	}
 	return false

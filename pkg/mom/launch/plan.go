@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/trust"
 )
@@ -25,6 +26,8 @@ type Node struct {
 	Commands, ConfFile string
 	// Scratch is the folder that jobs' TMPDIRs are made in.
 	Scratch string
+	// Site has its defaults filled in.
+	Site conf.Site
 }
 
 // User is whose rights a job has.
@@ -78,6 +81,11 @@ type Plan struct {
 
 	StageIn  []Transfer `json:"stagein,omitzero"`
 	StageOut []Transfer `json:"stageout,omitzero"`
+
+	Scripts       *Scripts       `json:"scripts,omitzero"`
+	Checkpointing *Checkpointing `json:"checkpointing,omitzero"`
+	// Prelude is the supervisor's to fill in.
+	Prelude Prelude `json:"-"`
 }
 
 // Failure is why a job did not start.
@@ -121,6 +129,7 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 	context := pbs.PathContext{Server: start.Server, Home: home, JobDir: home, Lookup: func(name string) (string, bool) {
 		return lookUp(plan.Environment, name)
 	}}
+	plan.Scripts, plan.Checkpointing = n.scripts(plan.Job, job), n.checkpointing(plan, job)
 	if n.share(plan, job); plan.Sister {
 		return plan, nil
 	}

@@ -116,6 +116,9 @@ func (a *attempt) start(ctx context.Context, marker string, gate Gate) (*proc.Fa
 	} else if err != nil {
 		return nil, err
 	}
+	if err := a.playPrelude(); err != nil {
+		return nil, err
+	}
 	if err := a.prepareFolders(); err != nil {
 		return nil, err
 	}
@@ -172,7 +175,7 @@ func (a *attempt) prepareSpool() (uint64, error) {
 			return 0, ofNode("copy the script", err)
 		}
 		a.site.Script = pbs.Text(script)
-		input = shellInput(string(a.plan.Shell), string(a.plan.Commands), script, a.plan.Arguments)
+		input = a.plan.scriptInput(script)
 	}
 	inode, err := a.fillStdin(input)
 	if err != nil {

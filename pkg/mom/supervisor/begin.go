@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -42,14 +43,19 @@ func (r *run) begin(plan *launch.Plan) *launch.Failure {
 		}
 		r.rest(func() { <-r.changed })
 	}
+	r.prologue(plan)
+	restart := r.findCheckpoint(plan)
 	launched := r.launch(plan)
 	if launched.Failure != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.Site = &launched.Site
-		return launched.Failure
+		return cmp.Or(plan.Prelude.Failure, launched.Failure)
 	}
 	r.attach(launched.Family)
+	if restart != nil {
+		r.amend(context.Background(), func() { r.noteCheckpoint(*restart) })
+	}
 	return nil
 }
 

@@ -23,6 +23,8 @@ type Order struct {
 	Forget   []pbs.RunID   `json:"forget,omitzero"`
 	Delivery *api.Delivery `json:"delivery,omitzero"`
 	Guest    *Guest        `json:"guest,omitzero"`
+	// Yield says whether a workstation's owner is at work.
+	Yield *bool `json:"yield,omitzero"`
 }
 
 // Guest starts the Program of a Plan as one more process of a run that is going.

@@ -38,6 +38,12 @@ type record struct {
 	Signalled bool `json:"signalled,omitzero"`
 	// Forgotten is true once the server wants no result.
 	Forgotten bool `json:"forgotten,omitzero"`
+	// Yielded suspends the run for a workstation's owner.
+	Yielded bool `json:"yielded,omitzero"`
+	// Scripts is set from before the prologue until after the epilogue.
+	Scripts     *launch.Scripts `json:"scripts,omitzero"`
+	Helper      *helper         `json:"helper,omitzero"`
+	Checkpoints *checkpoints    `json:"checkpoints,omitzero"`
 	// Delivered has the ids of the latest deliveries.
 	Delivered []string    `json:"delivered,omitzero"`
 	Result    *pbs.Result `json:"result,omitzero"`

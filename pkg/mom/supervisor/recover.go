@@ -40,6 +40,9 @@ func recoverFrom(dir string, lineages []proc.Lineage) (s *supervisor, err error)
 		if err := json.Unmarshal(value, &noted); err != nil {
 			return nil, fmt.Errorf("run %d in the journal: %w", key, err)
 		}
+		if noted.Boot == s.boot {
+			noted.cutShort(pbs.RunID(key))
+		}
 		switch {
 		case noted.Result == nil && noted.Origin == nil && noted.Boot == s.boot:
 			// It never started. The server orders it again when Hello lacks it.
@@ -96,8 +99,9 @@ func (s *supervisor) openJournal(dir string) (err error) {
 }
 
 func (r *run) recover(inherited map[string]*proc.Family) {
+	r.recoverHelper(inherited)
 	switch {
-	case r.Result != nil && r.Site == nil:
+	case r.Result != nil && r.Site == nil && r.Scripts == nil:
 		r.ended, r.reported = true, true
 		r.publish(*r.Result)
 	case r.Result != nil:

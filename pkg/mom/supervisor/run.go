@@ -28,6 +28,10 @@ type run struct {
 	deliveries []*api.Delivery
 	// ended is true once no process is left, and reported once the result is final.
 	ended, reported bool
+	// checkpointing calls off the checkpoint that is under way, if one is.
+	checkpointing context.CancelFunc
+	// leftover, if set, is closed once an earlier supervisor's helper is gone.
+	leftover chan struct{}
 }
 
 func (s *supervisor) newRun(id pbs.RunID, noted entry) *run {
@@ -54,13 +58,19 @@ func (r *run) save() {
 func (r *run) wish() api.Control {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.Control
+	wish := r.Control
+	wish.Suspended = wish.Suspended || r.Yielded
+	return wish
 }
 
 // control suspends at once, so that the next order finds the CPUs free.
 func (r *run) control(wanted api.Control) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if notes := r.checkpointNotes(); notes != nil {
+		// Each session begins with a Control, and the last may have lost some.
+		r.tell(api.FromNode{Checkpoints: notes})
+	}
 	wanted.Stop = wanted.Stop || r.Control.Stop
 	if r.reported || r.Forgotten || wanted == r.Control {
 		return
@@ -84,7 +94,7 @@ func (r *run) forget() bool {
 // applySuspension needs the lock. A job that is being ended runs, so that it
 // can act on SIGTERM.
 func (r *run) applySuspension() {
-	paused := r.Control.Suspended && r.Ending == nil
+	paused := (r.Control.Suspended || r.Yielded) && r.Ending == nil
 	if r.family == nil || r.ended || paused == r.Clock.Paused {
 		return
 	}
@@ -97,7 +107,7 @@ func (r *run) applySuspension() {
 }
 
 func (r *run) result(status int, reason string) pbs.Result {
-	return pbs.Result{Run: r.id, Status: status, Reason: reason, Ended: pbs.TimeOf(time.Now()), Usage: r.Usage}
+	return pbs.Result{Run: r.id, Status: status, Reason: reason, Ended: pbs.TimeOf(time.Now()), Usage: r.Usage, Checkpoints: r.checkpointNotes()}
 }
 
 func (r *run) live(order *Start) {
@@ -119,6 +129,8 @@ func (r *run) live(order *Start) {
 
 // conclude clears up after a run that has no process left, and reports it.
 func (r *run) conclude(result pbs.Result) {
+	r.dropCheckpoints(result)
+	result = r.epilogue(result)
 	if site := r.tidy(result); site != nil {
 		if err := r.clear(site, result.Status == 0); err != nil {
 			result.StageOutFailed = true

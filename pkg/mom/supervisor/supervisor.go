@@ -54,6 +54,8 @@ type supervisor struct {
 	wanted bool
 	// closed refuses moms.
 	closed bool
+	// yielding is the last Order.Yield.
+	yielding bool
 }
 
 // Run supervises the jobs of that folder, until no mom is attached and no job
@@ -231,6 +233,9 @@ func (s *supervisor) obey(order Order) {
 			r.control(*order.Control)
 		}
 	}
+	if order.Yield != nil {
+		s.yield(*order.Yield)
+	}
 	if order.Forget != nil {
 		s.forget(order.Forget)
 	}
@@ -253,7 +258,7 @@ func (s *supervisor) start(order *Start) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if id := order.Control.Run; s.runs[id] == nil && !s.closed {
-		r := s.newRun(id, entry{order.Run, record{Boot: s.boot, Control: order.Control}})
+		r := s.newRun(id, entry{order.Run, record{Boot: s.boot, Control: order.Control, Yielded: s.yielding}})
 		s.runs[id] = r
 		s.spawn(func() { r.live(order) })
 	}

@@ -25,6 +25,7 @@ const (
 // watch enforces limits and carries out orders until every process is gone.
 func (r *run) watch() pbs.Result {
 	r.awaitLeader()
+	r.closeCheckpoints()
 	r.linger()
 	if !r.family.Close() {
 		slog.Error("processes of a run outlast SIGKILL: they are stuck in the kernel, or belong to another user", "run", r.id, "session", r.family.Origin().PID)
@@ -57,6 +58,7 @@ func (r *run) awaitLeader() {
 			nextSample, samples = proc.Uptime()+sampleInterval, samples+1
 		}
 		r.enforce()
+		r.tendCheckpoints()
 		pause, over := r.timeLeft(nextSample)
 		if over {
 			return

@@ -20,10 +20,10 @@ func reasonFor(groups []dropped, name string) string {
 
 const (
 	noReservations = "there are no reservations"
-	noCheckpoints  = "jobs are not checkpointed"
+	noCheckpoints  = "checkpoints are set up in pbsmom.toml, and asked for with qsub -c"
 	noLicences     = "peerbatch needs no licence"
 	noPower        = "nodes are not provisioned or powered up and down"
-	noHooks        = "there are no hooks"
+	noHooks        = "there are no Python hooks"
 	noPartitions   = "one scheduler serves the whole cluster"
 	noLogSettings  = "the daemons' logs are not set through qmgr"
 	noPolling      = "the daemons react to events, and need no intervals, time-outs or thread counts"

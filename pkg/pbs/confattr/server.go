@@ -42,6 +42,8 @@ func serverObject() object[pbs.Server] {
 		{"mail_domain", manager, text(func(s *server) *string { return &s.Mail.Domain }, checkMailWord)},
 		// The server runs this program as its own user.
 		{"mailer", manager, text(func(s *server) *string { return &s.Mail.Mailer }, checkMailer)},
+		{"submit_hook", manager, text(func(s *server) *string { return &s.Hook }, checkHook)},
+		{"submit_hook_timeout", manager, amount(func(s *server) *pbs.Duration { return &s.HookTimeout }, pbs.KindDuration, initial.HookTimeout, int64(pbs.Second), int64(20*pbs.Second))},
 		{"smtp_server", manager, text(func(s *server) *string { return &s.Mail.SMTPServer }, checkSMTPServer)},
 		{"node_fail_requeue", manager, nodeFailRequeue()},
 		{"certificate_lifetime", manager, amount(func(s *server) *pbs.Duration { return &s.CertificateLifetime }, pbs.KindDuration, initial.CertificateLifetime, int64(3*pbs.Second), int64(3650*pbs.Day))},
@@ -136,6 +138,13 @@ func checkMailWord(_ *edit, word string) error {
 func checkMailer(_ *edit, program string) error {
 	if !strings.HasPrefix(program, "/") {
 		return errors.New("write the full path of a program that works like /usr/sbin/sendmail")
+	}
+	return nil
+}
+
+func checkHook(_ *edit, program string) error {
+	if !strings.HasPrefix(program, "/") {
+		return errors.New("write the full path of a program that is on every server's host")
 	}
 	return nil
 }

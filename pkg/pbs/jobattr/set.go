@@ -50,19 +50,9 @@ func setName(e edit, value string) error {
 	return checkPrintable(name)
 }
 
-// setCheckpoint stores the value and no more, as PBS does without a site's
-// checkpoint script.
 func setCheckpoint(e edit, value string) error {
-	for _, item := range pbs.SplitList(value) {
-		word, argument, assigned := strings.Cut(item, "=")
-		_, notNumber := strconv.ParseUint(argument, 10, 31)
-		switch {
-		case !assigned && slices.Contains([]string{"n", "s", "u", "c", "w", "none", "enabled", "shutdown", "periodic"}, word):
-		case notNumber == nil && slices.Contains([]string{"c", "w", "interval", "depth"}, word):
-		case word == "dir" && argument != "":
-		default:
-			return errors.New("write n, s, u, c[=MINUTES] or w[=MINUTES]")
-		}
+	if _, err := pbs.ParseCheckpoint(value); err != nil {
+		return err
 	}
 	return setLabel(&e.Checkpoint, value)
 }

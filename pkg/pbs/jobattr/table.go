@@ -77,7 +77,7 @@ var table = []attribute{
 	{name: Account, until: WhileRunning, runningRole: pbs.OperatorRole,
 		set: func(e edit, v string) error { return setLabel(&e.Account, v) },
 		get: func(j *status) pbs.Value { return text(j.Spec.Account) }},
-	{name: Checkpoint, until: WhileRunning, set: setCheckpoint,
+	{name: Checkpoint, until: WhileWaiting, set: setCheckpoint,
 		get: func(j *status) pbs.Value { return text(cmp.Or(j.Spec.Checkpoint, "u")) }},
 	{name: "ctime", get: func(j *status) pbs.Value { return instant(j.Created) }},
 	{name: Depend, set: setDepend, get: depend},

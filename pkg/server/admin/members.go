@@ -95,11 +95,13 @@ any other serves as many hosts as you like until it expires. Keep it secret.`,
 	flags := command.Flags()
 	flags.StringVar((*string)(&invitation.Role), "role", string(pbs.ComputeHost), "what the hosts become: compute, login or server")
 	flags.BoolVar(&invitation.Admin, "admin", false, "trust the hosts with the rights of managers, operators and root")
+	flags.BoolVar(&invitation.Workstation, "workstation", false, "for compute nodes that their users control: no command is taken from them")
 	flags.BoolVar(&invitation.Replace, "replace", false, "let a host take over the name of a node that is down, as after a new installation")
 	lifetime := flags.Duration("lifetime", time.Hour, "how long the token lasts, such as 30m or 48h")
 	withdraw := flags.Bool("withdraw", false, "cancel every token, and print none")
 	command.MarkFlagsMutuallyExclusive("withdraw", "role")
 	command.MarkFlagsMutuallyExclusive("withdraw", "admin")
+	command.MarkFlagsMutuallyExclusive("withdraw", "workstation")
 	command.MarkFlagsMutuallyExclusive("withdraw", "replace")
 	command.MarkFlagsMutuallyExclusive("withdraw", "lifetime")
 	return asking(command, func(client *api.Client, _ []string) error {
