@@ -47,8 +47,7 @@ type Site struct {
 }
 
 const (
-	siteKeys = "prologue, epilogue, prologue_timeout, health_check, health_interval, health_timeout, checkpoint_command, restart_command, " +
-		"checkpoint_dir, checkpoint_interval, checkpoint_timeout, harvest, harvest_idle, harvest_load, harvest_devices"
+	siteExamples       = `, prologue = "/etc/peerbatch/prologue", health_interval = "5m", harvest = "suspend"`
 	defaultHarvestLoad = 0.5
 )
 
