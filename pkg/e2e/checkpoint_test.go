@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -40,7 +41,7 @@ func (c *cluster) recordTypes(id string) (types string) {
 
 func TestTheCheckpointExampleSurvivesAHold(t *testing.T) {
 	c := startCluster(t)
-	c.siteNode("mom1", siteSetting("checkpoint_command", c.example("checkpoint-by-signal.sh")), siteSetting("checkpoint_dir", c.work))
+	c.siteNode(siteSetting("checkpoint_command", c.example("checkpoint-by-signal.sh")), siteSetting("checkpoint_dir", c.work))
 	user := c
 	if os.Getuid() == 0 {
 		user = c.as("daemon")
@@ -67,7 +68,7 @@ func TestTheCheckpointExampleSurvivesAHold(t *testing.T) {
 
 func TestARequeuedJobRestartsFromItsLastGoodCheckpoint(t *testing.T) {
 	c := startCluster(t)
-	c.siteNode("mom1", siteSetting("checkpoint_interval", "100ms"), siteSetting("checkpoint_dir", c.work),
+	c.siteNode(siteSetting("checkpoint_interval", "100ms"), siteSetting("checkpoint_dir", c.work),
 		siteSetting("checkpoint_command", c.siteScript("save", `if [ -e "once.$1" ]; then echo torn > "$3/state"; echo disk full; exit 1; fi; echo "good $(id -u)" > "$3/state"; touch "once.$1"`)),
 		siteSetting("restart_command", c.siteScript("restart", `echo "$1 $(cat "$2/state")"; shift 2; exec "$@"`)))
 	user := c
@@ -109,12 +110,14 @@ func TestAJobRunsOnIfItsCheckpointFails(t *testing.T) {
 
 func TestAHoldOutlastsTheDaemonsAndALostCheckpointIsTold(t *testing.T) {
 	c := startCluster(t)
-	c.siteNode("mom1", siteSetting("checkpoint_command", c.siteScript("save", "echo began >> attempts; "+until("go"))))
+	c.siteNode(siteSetting("checkpoint_command", c.siteScript("save", "echo began >> attempts; "+until("go"))))
 	id := c.sh(`[ -e go ] || sleep 1000`, "-c", "enabled,dir="+c.work+"/saved", "-e", "err")
 	c.await(id, "R")
 	hold := c.command("qhold", id)
 	must(t, hold.Start())
 	c.awaitFile("attempts", "began")
+	must(t, syscall.Kill(c.siteSupervisor(), syscall.SIGKILL))
+	c.awaitFile("attempts", "began\nbegan\n")
 	c.kill("mom1")
 	c.kill("server1")
 	c.touch("go")

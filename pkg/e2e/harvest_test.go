@@ -20,7 +20,7 @@ func (c *cluster) workstation(mode string) (owner func(atWork bool)) {
 		must(c.t, os.Chtimes(device, at, at))
 	}
 	owner(true)
-	c.siteNode("mom1", siteSetting("harvest", mode), siteSetting("harvest_idle", "1h"), "harvest_load = 0", fmt.Sprintf("harvest_devices = [%q]", c.work+"/tty*"))
+	c.siteNode(siteSetting("harvest", mode), siteSetting("harvest_idle", "1h"), "harvest_load = 0", fmt.Sprintf("harvest_devices = [%q]", c.work+"/tty*"))
 	contains(c.t, "the node", c.awaitNode("node1", "busy"), "its owner is using it: there was keyboard, mouse or terminal input")
 	return owner
 }
@@ -76,7 +76,7 @@ func TestAWorkstationRequeuesWhatMayBeRerun(t *testing.T) {
 
 func TestLoadThatIsNoJobsShowsTheOwnerAtWork(t *testing.T) {
 	c := startCluster(t)
-	c.siteNode("mom1", siteSetting("harvest", "suspend"), "harvest_load = 0.02", "harvest_devices = []")
+	c.siteNode(siteSetting("harvest", "suspend"), "harvest_load = 0.02", "harvest_devices = []")
 	spinner := c.command("/bin/sh", "-c", "while :; do :; done")
 	must(t, spinner.Start())
 	defer spinner.Wait()         //nolint:errcheck // it is killed

@@ -21,7 +21,7 @@ func TestTheHookExampleSeesEveryWayIntoAQueue(t *testing.T) {
 	user.refuses(32, refusal, "qsub", "-l", "ncpus=3", "--", "/bin/true")
 	contains(t, "a dry run", user.run("qsub", "--dry-run", "-l", "walltime=2:00:00", "--", "/bin/true"), "queue = long", "project = daemon")
 
-	id := user.sh("true", "-h", "-N", `"},$(id)`)
+	id := user.sh(until("go"), "-h", "-N", `"},$(id)`)
 	job := c.job(id)
 	equal(t, "the walltime", job["Resource_List.walltime"], "01:00:00")
 	equal(t, "the name", job["Job_Name"], `"},$(id)`)
@@ -36,6 +36,10 @@ func TestTheHookExampleSeesEveryWayIntoAQueue(t *testing.T) {
 	equal(t, "the queue after qmove", c.job(id)["queue"], "long")
 	user.refuses(159, "use qmove", "qorder", id, user.sh("true", "-h"))
 	user.run("qrls", id)
+	c.await(id, "R")
+	user.run("qalter", "-l", "walltime=4:00:00", id)
+	equal(t, "a running job's walltime", c.job(id)["Resource_List.walltime"], "04:00:00")
+	c.touch("go")
 	c.finish(id, 0)
 }
 

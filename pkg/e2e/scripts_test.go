@@ -28,16 +28,16 @@ func (c *cluster) addMomSettings(mom string, lines ...string) {
 	must(c.t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"+string(content)), 0o600))
 }
 
-// siteNode restarts a mom with more settings. No job can then meet the old one.
-func (c *cluster) siteNode(mom string, lines ...string) {
+// siteNode restarts the first mom with more settings.
+func (c *cluster) siteNode(lines ...string) {
 	c.t.Helper()
-	c.addMomSettings(mom, lines...)
-	c.kill(mom)
+	c.addMomSettings("mom1", lines...)
+	c.kill("mom1")
 }
 
-func (c *cluster) siteSupervisor(mom string) int {
+func (c *cluster) siteSupervisor() int {
 	c.t.Helper()
-	content, err := os.ReadFile(filepath.Join(c.dir, mom, "supervisor.pid"))
+	content, err := os.ReadFile(filepath.Join(c.dir, "mom1", "supervisor.pid"))
 	must(c.t, err)
 	pid, err := strconv.Atoi(strings.TrimSpace(string(content)))
 	must(c.t, err)
@@ -78,7 +78,7 @@ func TestAPrologueAbortsOrRequeues(t *testing.T) {
 	c := startCluster(t)
 	prologue := c.siteScript("pro", `[ -e "tried.$1" ] && exit 0; touch "tried.$1"
 case $4 in abort) echo no licence; exit 1;; retry) echo not mounted >&2; exit 2;; hang) sleep 1000;; esac`)
-	c.siteNode("mom1", siteSetting("prologue", prologue), siteSetting("prologue_timeout", "3s"), siteSetting("epilogue", c.siteScript("epi", `echo "$4 ${10}" >> ended`)))
+	c.siteNode(siteSetting("prologue", prologue), siteSetting("prologue_timeout", "3s"), siteSetting("epilogue", c.siteScript("epi", `echo "$4 ${10}" >> ended`)))
 
 	id := c.sh("touch ran", "-N", "abort", "-j", "oe", "-o", "abort.out")
 	contains(t, "the comment", c.finish(id, -1)["comment"], "the prologue exited with status 1: no licence")
@@ -100,16 +100,23 @@ case $4 in abort) echo no licence; exit 1;; retry) echo not mounted >&2; exit 2;
 
 func TestNoEpilogueIsSkipped(t *testing.T) {
 	c := startCluster(t)
-	c.siteNode("mom1", siteSetting("prologue_timeout", "5m"),
+	c.siteNode(siteSetting("prologue_timeout", "5m"),
 		siteSetting("prologue", c.siteScript("pro", `[ "$4" = before ] && [ ! -e pro.pid ] || exit 0; echo $$ > pro.pid; sleep 1000`)),
 		siteSetting("epilogue", c.siteScript("epi", `echo "${10}" >> "$4.epi"; case $4 in after|upgrade) `+until(`"$4.go"`)+`;; esac; echo swept; [ "$4" != upgrade ]`)))
-	kill := func() { must(t, syscall.Kill(c.siteSupervisor("mom1"), syscall.SIGKILL)) }
+	kill := func() { must(t, syscall.Kill(c.siteSupervisor(), syscall.SIGKILL)) }
 
 	id := c.sh("true", "-N", "before")
 	c.awaitFile("pro.pid", "\n")
 	kill()
 	c.finish(id, 0)
 	equal(t, "the epilogues after a kill in the prologue", c.read("before.epi"), "-3\n0\n")
+
+	must(t, os.Remove(filepath.Join(c.work, "pro.pid")))
+	id = c.sh("true", "-N", "before")
+	c.awaitFile("pro.pid", "\n")
+	c.run("qdel", id)
+	c.finish(id, 271)
+	equal(t, "the epilogues after a qdel in the prologue", c.read("before.epi"), "-3\n0\n271\n")
 
 	id = c.sh("echo up > during; "+until("during.go"), "-N", "during")
 	c.awaitFile("during", "up")
@@ -144,7 +151,7 @@ func TestAHealthCheckKeepsJobsAwayUntilItPasses(t *testing.T) {
 		c.eventually("pbsnodes shows "+text, func() bool { return strings.Contains(c.run("pbsnodes", "node1"), text) })
 	}
 	fare("sleep 1000")
-	c.siteNode("mom1", siteSetting("health_check", c.siteScript("check", ". ./fate")), siteSetting("health_interval", "50ms"), siteSetting("health_timeout", "2s"))
+	c.siteNode(siteSetting("health_check", c.siteScript("check", ". ./fate")), siteSetting("health_interval", "50ms"), siteSetting("health_timeout", "2s"))
 	id := c.sh("true")
 	shows("the health check failed: it timed out after 2s")
 	fare("echo checking; echo 'ERROR /scratch is full'")

@@ -52,9 +52,10 @@ func newHookInput(event string, caller pbs.Caller, job *pbs.JobStatus) *hookInpu
 		switch {
 		case attribute.Name == jobattr.ResourceList:
 			in.Resources[attribute.Resource] = attribute.Text
-			if attribute.Kind == pbs.KindDuration {
+			switch attribute.Kind {
+			case pbs.KindDuration:
 				in.Amounts[attribute.Resource] = pbs.Duration(attribute.N).Seconds()
-			} else if attribute.Kind == pbs.KindLong || attribute.Kind == pbs.KindSize {
+			case pbs.KindLong, pbs.KindSize:
 				in.Amounts[attribute.Resource] = attribute.N
 			}
 		case attribute.Name == jobattr.VariableList:

@@ -126,7 +126,15 @@ func (r *run) takeCheckpoint(ctx context.Context, c *launch.Checkpointing, site 
 		return "", printed, errNoCommand
 	}
 	limit := c.Timeout.Std()
-	if dir, err = within(ctx, limit, func() (pbs.Text, error) { return r.launcher.NewCheckpoint(c) }); err != nil {
+	dir, err = within(ctx, limit, func() (pbs.Text, error) {
+		r.checkpointFiles.Lock()
+		defer r.checkpointFiles.Unlock()
+		if ctx.Err() != nil {
+			return "", ctx.Err()
+		}
+		return r.launcher.NewCheckpoint(c)
+	})
+	if err != nil {
 		return "", printed, err
 	}
 	h, err := r.startHelper(ctx, checkpointCommand, c.Helper(site, session, dir))
@@ -139,7 +147,11 @@ func (r *run) takeCheckpoint(ctx context.Context, c *launch.Checkpointing, site 
 	if outcome.problem != "" || ctx.Err() != nil {
 		return "", launch.Printed{Stderr: outcome.Stdout}, errors.New(outcome.problem)
 	}
-	return dir, printed, attempt(ctx, limit, func() error { return r.launcher.CommitCheckpoint(c, dir) })
+	return dir, printed, attempt(ctx, limit, func() error {
+		r.checkpointFiles.Lock()
+		defer r.checkpointFiles.Unlock()
+		return r.launcher.CommitCheckpoint(c, dir)
+	})
 }
 
 // endCheckpoint stops the job if the server still wants that, and returns what

@@ -30,6 +30,8 @@ type run struct {
 	ended, reported bool
 	// checkpointing calls off the checkpoint that is under way, if one is.
 	checkpointing context.CancelFunc
+	// checkpointFiles keeps a slow commit that was given up on from meeting the next attempt.
+	checkpointFiles sync.Mutex
 	// leftover, if set, is closed once an earlier supervisor's helper is gone.
 	leftover chan struct{}
 }
