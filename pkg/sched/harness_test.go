@@ -135,7 +135,9 @@ func (w *world) runUntil(seconds int) {
 		active := slices.SortedFunc(w.Active(), func(a, b *pbs.Job) int { return a.ID.Compare(b.ID) })
 		for _, job := range active {
 			if w.endOf(job) <= w.Now {
-				w.End(job.ID, 0)
+				if w.End(job.ID, 0); w.JobOf(job.Run.ID) != nil {
+					w.T.Fatalf("%s does not end, so time would stand still", job.ID)
+				}
 			}
 		}
 		if w.plan(); w.Now >= end {

@@ -344,7 +344,7 @@ func TestRefusedDirectivesNameTheLineTheWordAndTheFix(t *testing.T) {
 		{"-l mem_free=4G", 187, "write mem=4G"},
 		{"-l elapstim_req=1:00:00", 187, "NQSV"},
 		{"-T openmpi", 1, "-T is not supported"},
-		{"-I", 1, "no interactive jobs"},
+		{"-G", 1, "use -I -X"},
 		{"-L tasks=1", 1, "select="},
 		{"-W x=GRES:gpu@1", 2, "gpus=N"},
 		{"-W x=advres:r", 2, "no reservations"},

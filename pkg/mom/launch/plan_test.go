@@ -54,17 +54,17 @@ func TestWhoAJobRunsAs(t *testing.T) {
 func TestOnlyRootsJobsRunAsUIDZero(t *testing.T) {
 	account := alice()
 	account.UID = 0
-	if plan, failure := new(Node).Plan(order(pbs.Spec{}), account); plan != nil || failure.Status != pbs.ExitBadUser || !strings.Contains(failure.Reason, "alice has uid 0") {
+	if plan, failure := (&Node{Name: "a"}).Plan(order(pbs.Spec{}), account); plan != nil || failure.Status != pbs.ExitBadUser || !strings.Contains(failure.Reason, "alice has uid 0") {
 		t.Errorf("an ordinary user's job: got %+v and %+v", plan, failure)
 	}
-	if plan, failure := new(Node).Plan(order(pbs.Spec{Root: true}), account); failure != nil || plan.User.UID != 0 {
+	if plan, failure := (&Node{Name: "a"}).Plan(order(pbs.Spec{Root: true}), account); failure != nil || plan.User.UID != 0 {
 		t.Errorf("root's job: got %+v and %+v", plan, failure)
 	}
 }
 
 func TestNologinIsReplacedOnlyWithoutRoot(t *testing.T) {
 	for uid, want := range map[uint32]pbs.Text{0: "/sbin/nologin", 1000: "/bin/sh"} {
-		if plan, _ := (&Node{UID: uid}).Plan(order(pbs.Spec{}), alice()); plan.Shell != want {
+		if plan, _ := (&Node{Name: "a", UID: uid}).Plan(order(pbs.Spec{}), alice()); plan.Shell != want {
 			t.Errorf("under uid %d the shell is %q, want %q", uid, plan.Shell, want)
 		}
 	}
@@ -83,7 +83,7 @@ func TestEnvironment(t *testing.T) {
 		{"", "PBS_NP", "9"},
 		{"", "PBS_NUM_NODES", "3"},
 	} {
-		plan, _ := (&Node{Commands: "/opt/pb"}).Plan(order(pbs.Spec{}, strings.Fields(test.given)...), alice())
+		plan, _ := (&Node{Name: "a", Commands: "/opt/pb"}).Plan(order(pbs.Spec{}, strings.Fields(test.given)...), alice())
 		if got, _ := lookUp(plan.Environment, test.name); got != test.want || strings.Count("\x00"+string(plan.Environment), "\x00"+test.name+"=") > 1 {
 			t.Errorf("given %q, %s is %q, want once %q", test.given, test.name, got, test.want)
 		}
@@ -91,12 +91,12 @@ func TestEnvironment(t *testing.T) {
 }
 
 func TestFilesOfAPlan(t *testing.T) {
-	plan, _ := new(Node).Plan(order(pbs.Spec{Keep: "o", Remove: "e", Stderr: pbs.OutputFile{Path: "$RUN/err"}}, "RUN=r1"), alice())
+	plan, _ := (&Node{Name: "a"}).Plan(order(pbs.Spec{Keep: "o", Remove: "e", Stderr: pbs.OutputFile{Path: "$RUN/err"}}, "RUN=r1"), alice())
 	if plan.Stdout != (Output{Path: "/home/alice/job.o7"}) || plan.Stderr != (Output{Path: "/work/r1/err", Remove: true}) || plan.NodeFile != "a\na\nb\nb\na\n" {
 		t.Errorf("got %+v", plan)
 	}
 	shared := pbs.OutputFile{Path: "log"}
-	if plan, _ = new(Node).Plan(order(pbs.Spec{Remove: "e", Stdout: shared, Stderr: shared}), alice()); plan.Stdout.Remove || plan.Stderr.Remove {
+	if plan, _ = (&Node{Name: "a"}).Plan(order(pbs.Spec{Remove: "e", Stdout: shared, Stderr: shared}), alice()); plan.Stdout.Remove || plan.Stderr.Remove {
 		t.Error("-R e removes a file that holds standard output too")
 	}
 }
@@ -104,14 +104,14 @@ func TestFilesOfAPlan(t *testing.T) {
 func TestAnAbsurdNodeFileIsTheJobsFault(t *testing.T) {
 	start := order(pbs.Spec{})
 	start.Job.Spec.Request.Chunks[0].Resources = pbs.Resources{}.With(pbs.ResMPIProcs, pbs.Long(1<<40))
-	if _, failure := new(Node).Plan(start, alice()); failure == nil || failure.Status != pbs.ExitNotStarted || !strings.Contains(failure.Reason, "mpiprocs") {
+	if _, failure := (&Node{Name: "a"}).Plan(start, alice()); failure == nil || failure.Status != pbs.ExitNotStarted || !strings.Contains(failure.Reason, "mpiprocs") {
 		t.Errorf("got %+v", failure)
 	}
 }
 
 func TestStagingHosts(t *testing.T) {
 	for host, accepted := range map[string]bool{"login1": true, "n1.example.org": true, "localhost": true, "archive": false} {
-		plan, failure := (&Node{Name: "node1", Host: "n1"}).Plan(order(pbs.Spec{StageOut: []pbs.Staging{{Exec: "a", Host: host, Storage: "b"}}}), alice())
+		plan, failure := (&Node{Name: "a", Host: "n1"}).Plan(order(pbs.Spec{StageOut: []pbs.Staging{{Exec: "a", Host: host, Storage: "b"}}}), alice())
 		if accepted && (failure != nil || plan.StageOut[0] != Transfer{Exec: "a", Storage: "/home/alice/b"}) || !accepted && (failure == nil || !strings.Contains(failure.Reason, host)) {
 			t.Errorf("%s: got %+v and %+v", host, plan, failure)
 		}

@@ -163,10 +163,12 @@ func (c *Cluster) Start(id pbs.JobID) {
 	}
 }
 
-// End reports the end of a job's run.
+// End reports the end of a job's run, on all its nodes.
 func (c *Cluster) End(id pbs.JobID, status int) {
 	run := c.Get(id).Run
-	c.Do(&state.Command{Report: &state.Report{Node: run.Node(), Results: []pbs.Result{{Run: run.ID, Status: status, Ended: c.Now}}}})
+	for _, node := range run.Hosts() {
+		c.Do(&state.Command{Report: &state.Report{Node: node, Results: []pbs.Result{{Run: run.ID, Status: status, Ended: c.Now}}}})
+	}
 }
 
 // Run starts a job and ends it.
