@@ -23,6 +23,8 @@ type FromNode struct {
 	Samples []pbs.Sample `json:"samples,omitzero"`
 	// Condition is sent whenever it changes.
 	Condition *pbs.Condition `json:"condition,omitzero"`
+	// Checkpoints are repeated in each new session, and in the run's Result.
+	Checkpoints []pbs.CheckpointNote `json:"checkpoints,omitzero"`
 	// Delivered answers a Delivery.
 	Delivered *Delivered `json:"delivered,omitzero"`
 }
@@ -91,6 +93,8 @@ type Control struct {
 	Stop      bool         `json:"stop,omitzero"`
 	// Why is for the standard error of a run that is stopped, such as "deleted by alice@login1".
 	Why string `json:"why,omitzero"`
+	// Checkpoint, unless 0, numbers a request to checkpoint the run and, if that works, to stop it.
+	Checkpoint int `json:"checkpoint,omitzero"`
 }
 
 // Delivery is a signal or a message for a run.

@@ -88,7 +88,7 @@ func (c Confinement) ParsedUlimits() (limits []Ulimit, err error) {
 	return limits, nil
 }
 
-func (c Confinement) check() error {
+func (c Confinement) checkConfinement() error {
 	if !slices.Contains([]string{"", ContainAuto, ContainDelegated, ContainTracking}, c.Containment) {
 		return fmt.Errorf("containment = %q: choose %q, %q or %q", c.Containment, ContainAuto, ContainDelegated, ContainTracking)
 	}
@@ -101,7 +101,7 @@ func (c Confinement) check() error {
 	return err
 }
 
-func (c Confinement) lines() string {
+func (c Confinement) confinementText() string {
 	// An inline table, so that it takes in no setting that is added below it.
 	limits := `# ulimits = { stack = "unlimited", nofile = 65536 }`
 	if len(c.Ulimits) > 0 {

@@ -55,13 +55,14 @@ type Mom struct {
 	Scratch string   `toml:"tmpdir"`
 	Hardware
 	Confinement
+	Site
 }
 
 // ReadMom reads the file in a node's folder, and fills in the defaults.
 func ReadMom(dir string) (settings Mom, err error) {
 	path := filepath.Join(dir, momFile)
 	const examples = `servers = ["10.0.0.5"], ncpus = 60, mem = "240gb", ngpus = 4, containment = "tracking", pin = false, thrash_control = false, gpu_devices = ["/dev/nvidia0"], ulimits = { nofile = 4096 }, tmpdir = "/scratch"`
-	if err := read(path, &settings, examples, "create a node with pbsmom join"); err != nil {
+	if err := read(path, &settings, examples+siteExamples, "create a node with pbsmom join"); err != nil {
 		return settings, err
 	}
 	if len(settings.Servers) == 0 {
@@ -75,7 +76,7 @@ func ReadMom(dir string) (settings Mom, err error) {
 	if settings.Scratch = cmp.Or(settings.Scratch, defaultScratch); !filepath.IsAbs(settings.Scratch) {
 		return settings, fmt.Errorf("%s: tmpdir = %q: write a full path", path, settings.Scratch)
 	}
-	if err := settings.Confinement.check(); err != nil {
+	if err := cmp.Or(settings.check(), settings.checkConfinement()); err != nil {
 		return settings, fmt.Errorf("%s: %w", path, err)
 	}
 	if _, err := settings.Resources(); err != nil {
@@ -91,6 +92,7 @@ func (m Mom) Write(dir string) error {
 		setting("The CPUs to offer. The default is all.", "ncpus", m.CPUs, m.CPUs != nil, "60")+
 		setting("The memory to offer. The default is all.", "mem", m.Mem, m.Mem != "", `"240gb"`)+
 		setting("The GPUs to offer. The default is all of NVIDIA's.", "ngpus", m.GPUs, m.GPUs != nil, "4")+
-		m.Confinement.lines()+
-		setting("Where each job gets its TMPDIR.", "tmpdir", m.Scratch, m.Scratch != "", `"`+defaultScratch+`"`))
+		m.confinementText()+
+		setting("Where each job gets its TMPDIR.", "tmpdir", m.Scratch, m.Scratch != "", `"`+defaultScratch+`"`)+
+		m.text())
 }

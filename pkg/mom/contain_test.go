@@ -277,7 +277,9 @@ func TestGuestsAndAttachedProcessesShareTheJobsFate(t *testing.T) {
 		"upgraded":    func(r *rig) { r.install(fmt.Sprint("after", len(r.read("log")))) },
 		"adopted":     func(r *rig) { r.crash(func(uint64, map[string]any) {}); r.startMom() },
 	} {
-		t.Run(name, func(t *testing.T) { inBothModes(t, nil, func(r *rig, grouped bool) { checkJoiners(r, upset, grouped || name != "adopted") }) })
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, nil, func(r *rig, grouped bool) { checkJoiners(r, upset, grouped || name != "adopted") })
+		})
 	}
 }
 

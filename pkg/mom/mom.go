@@ -42,6 +42,7 @@ type agent struct {
 	accounts  trust.Accounts
 	condition condition
 	settings  conf.Mom
+	yielder   yielder
 }
 
 var errShutdown = errors.New("the server ordered a shutdown")
@@ -79,6 +80,9 @@ func Run(ctx context.Context, dir string) error {
 
 func (a *agent) runJobs(ctx context.Context) error {
 	if err := contain.Publish(a.dir, a.settings, a.resources); err != nil {
+		return err
+	}
+	if err := a.watchSite(ctx); err != nil {
 		return err
 	}
 	// Each session with the server has a connection to the supervisor of its
@@ -126,6 +130,7 @@ func newAgent(dir string) (*agent, error) {
 	a.node = launch.Node{
 		Name: identity.Holder().Name, Host: host, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()),
 		Commands: filepath.Dir(program), ConfFile: a.commands.Path, Scratch: settings.Scratch,
+		Site: settings.WithDefaults(),
 	}
 	for _, gid := range groups {
 		a.node.Groups = append(a.node.Groups, uint32(gid))

@@ -216,6 +216,9 @@ func controlOf(view store.View, job *pbs.Job, node string) *api.Control {
 			control.Why = "requeued by " + stop.By
 		}
 	}
+	if node == run.Node() {
+		control.Checkpoint = run.Checkpoints.Wanted
+	}
 	if run.Stop == nil && run.Parts != nil && run.Parts.First != nil {
 		// What is left of a job whose script has ended is killed at once.
 		control.KillDelay = 0

@@ -32,7 +32,7 @@ How it runs
   -V                  pass all variables
   -u USER             accepted only if it names you: no job runs as another user
   -K SECONDS          the time between SIGTERM and SIGKILL when it is stopped
-  -c VALUE            the Checkpoint attribute, which is only stored
+  -c VALUE            checkpoint at qhold (s), and every so many MINUTES (w=MINUTES)
   -W NAME=VALUE,...   group_list=GROUP, umask=022, sandbox=PRIVATE,
                       stagein= and stageout=EXEC_PATH@HOST:STORAGE_PATH
 
@@ -47,6 +47,9 @@ Output and mail
   -M ADDRESS,...      who gets the mail (you)
 
 qsub itself
+  -I                  give the job this terminal; a script holds only options
+  -X                  with -I, forward X11
+  -x                  with -I, the operand is a command to run
   -W block=true       wait for the job and exit with its status
   --dry-run           show the request as understood, and submit nothing
   -z                  do not print the id

@@ -24,6 +24,7 @@ const (
 // watch enforces limits and carries out orders until every process is gone.
 func (r *run) watch() pbs.Result {
 	r.awaitLeader()
+	r.closeCheckpoints()
 	r.linger()
 	r.vacate()
 	r.mu.Lock()
@@ -53,6 +54,7 @@ func (r *run) awaitLeader() {
 			nextSample, samples = proc.Uptime()+sampleInterval, samples+1
 		}
 		r.enforce()
+		r.tendCheckpoints()
 		pause, over := r.timeLeft(nextSample)
 		if over {
 			return
