@@ -352,6 +352,17 @@ func TestWhatCannotBeAttached(t *testing.T) {
 	}
 }
 
+func TestASuspendedJobDiesOfSIGKILL(t *testing.T) {
+	inBothModes(t, nil, func(r *rig, _ bool) {
+		r.start(1, "echo $$ > pid; exec sleep 300")
+		pid := r.pid("pid")
+		r.session.Send(api.ToNode{Control: &api.Control{Run: 1, Suspended: true}})
+		r.eventually("the job is stopped", func() bool { return programs.Stopped(pid) })
+		r.deliver(api.Delivery{ID: "k", Run: 1, Signal: new(int(syscall.SIGKILL))})
+		r.expect(1, 265)
+	})
+}
+
 func TestASuspendedJobOfALostJournalIsKilled(t *testing.T) {
 	inBothModes(t, nil, func(r *rig, _ bool) {
 		r.start(1, "echo $$ > pid; exec sleep 300")

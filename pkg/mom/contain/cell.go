@@ -2,6 +2,7 @@ package contain
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -45,7 +46,9 @@ type Cell struct {
 	suspended, released bool
 	// vacated is true once no process is left, and last is final.
 	vacated bool
-	paging  paging
+	// doomed is true once it is being killed, which a freeze would hold up.
+	doomed bool
+	paging paging
 }
 
 // Seat is for the journal.
@@ -125,7 +128,7 @@ func (c *Cell) Attach(pid int) error {
 		for _, member := range proc.Descent(pid, c.family.Origin().UID) {
 			if !enclosed[member] {
 				if err := c.Enclose(member); err != nil {
-					return err
+					return fmt.Errorf("process %d will end with the job, but cannot be put under its limits: %w", member, err)
 				}
 				enclosed[member] = true
 			}
@@ -160,7 +163,7 @@ func (c *Cell) Thaw() {
 func (c *Cell) Suspend() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.vacated {
+	if c.doomed {
 		return
 	}
 	if c.suspended = true; c.group == nil || c.group.Freeze(true) != nil {
@@ -252,16 +255,22 @@ func (c *Cell) Measure() Reading {
 	return reading
 }
 
+// Doom makes sure that a job is not frozen from now on. One that is suspended is killed first.
+func (c *Cell) Doom() {
+	c.mu.Lock()
+	suspended := c.suspended
+	c.doomed = true
+	c.mu.Unlock()
+	if suspended {
+		_ = c.family.Signal(syscall.SIGKILL) // Vacate deals with those that it misses
+		c.Thaw()
+	}
+}
+
 // Vacate kills what is left of the job, and returns the final reading. It
 // reports false if processes outlast SIGKILL.
 func (c *Cell) Vacate() (reading Reading, empty bool) {
-	c.mu.Lock()
-	suspended := c.suspended
-	c.mu.Unlock()
-	if suspended {
-		_ = c.family.Signal(syscall.SIGKILL) // Close deals with those that it misses
-		c.Resume(true)
-	}
+	c.Doom()
 	empty = c.family.Close()
 	c.mu.Lock()
 	defer c.mu.Unlock()

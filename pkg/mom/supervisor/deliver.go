@@ -64,7 +64,7 @@ func (r *run) deliver() {
 			r.Signalled = true
 			r.answer(delivery, r.family.Signal(syscall.Signal(*delivery.Signal)))
 			if syscall.Signal(*delivery.Signal) == syscall.SIGKILL {
-				r.cell.Thaw() // or it would not die
+				r.cell.Doom()
 			}
 		} else if delivery.NodeFile != nil {
 			r.answer(delivery, r.Site.RewriteNodeFile(*delivery.NodeFile))
