@@ -257,9 +257,9 @@ func replayNextflow(t *testing.T, c *cluster) {
 
 func replayPSIJ(t *testing.T, c *cluster) {
 	common := []string{`-N="psij-job"`, "-V", "-l walltime=00:10:00", "-A acct", "-q nowhere", "-q workq", "-e /dev/null", "-o /dev/null"}
-	failing := c.submitAsClient(append(common, "-l select=2:ncpus=2:mpiprocs=2:mem=1048576", "-l place=scatter:exclhost"), "exit 2")
+	failing := c.submitAsClient(append(common, "-l select=2:ncpus=2:mpiprocs=2:mem=1073741824", "-l place=scatter:exclhost"), "exit 2")
 	c.finish(failing, 2)
-	classic := c.submitAsClient(append(common, "-l nodes=1:ppn=2:gpus=1:mem=1048576", "-n"), idleForTest)
+	classic := c.submitAsClient(append(common, "-l nodes=1:ppn=2:gpus=1:mem=1073741824", "-n"), idleForTest)
 	c.await(classic, "R")
 	var listed []string
 	for _, line := range strings.Split(strings.TrimSpace(c.run("qstat", "-u", c.user)), "\n")[2:] {
@@ -303,7 +303,7 @@ func replayReFrame(t *testing.T, c *cluster) {
 func replayAiiDA(t *testing.T, c *cluster) {
 	job := c.submitAsClient([]string{
 		"-r n", "-m n", "-N aiida-42", "-V", "-o _scheduler-stdout.txt", "-e _scheduler-stderr.txt", "-q workq", "-A acct", "-p 10",
-		"-l walltime=00:30:00", "-l select=2:mpiprocs=2:mem=1024kb",
+		"-l walltime=00:30:00", "-l select=2:mpiprocs=2:mem=1048576kb",
 	}, idleForTest)
 	c.await(job, "R")
 	got := c.try("qstat", "-f", job, "999")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -27,10 +28,11 @@ func (c *cluster) workstation(mode string) (owner func(atWork bool)) {
 
 func (c *cluster) awaitStopped(pid string, stopped bool) {
 	c.t.Helper()
+	number, err := strconv.Atoi(pid)
+	must(c.t, err)
 	c.eventually(fmt.Sprintf("process %s is stopped: %v", pid, stopped), func() bool {
-		status, err := os.ReadFile("/proc/" + pid + "/status")
-		must(c.t, err)
-		return strings.Contains(string(status), "T (stopped)") == stopped
+		state := nodeState(number)
+		return state != "" && (state == "T") == stopped
 	})
 }
 

@@ -19,8 +19,8 @@ func TestAShortJobSuspendsADemotedOne(t *testing.T) {
 			short := c.sh(until("finish-short")+"; echo short >> order", "-l", "walltime=10:00")
 			contains(t, "comment", c.await(long, "S")["comment"], "to let "+short+" run")
 			c.await(short, "R")
-			stat := "/proc/" + strings.TrimSpace(c.read("pid")) + "/stat"
-			c.eventually("the long job's process is stopped", func() bool { return strings.Contains(c.run("/bin/cat", stat), ") T ") })
+			pid := nodePIDs(c, "pid", 1)[0]
+			c.eventually("the long job's process is stopped", func() bool { return nodeState(pid) == "T" })
 
 			c.touch("finish-long")
 			c.kill("sched1")

@@ -63,12 +63,11 @@ func (r *rig) stop(id pbs.RunID) {
 	r.session.Send(api.ToNode{Control: &api.Control{Run: id, Stop: true}})
 }
 
-func (r *rig) ended(id pbs.RunID) pbs.Result {
+func (r *rig) ended(id pbs.RunID) {
 	r.Helper()
 	for r.results[id].Run != id {
 		r.receive()
 	}
-	return r.results[id]
 }
 
 // groups lists the node's cgroups.

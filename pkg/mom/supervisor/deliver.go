@@ -58,17 +58,18 @@ func (r *run) deliver() {
 		}
 		r.Delivered = append(r.Delivered[max(0, len(r.Delivered)+1-rememberedDeliveries):], delivery.ID)
 		r.save()
-		if site := r.Site; e.joins() {
+		switch site := r.Site; {
+		case e.joins():
 			r.spawn(func() { r.admit(e, site) })
-		} else if delivery.Signal != nil {
+		case delivery.Signal != nil:
 			r.Signalled = true
 			r.answer(delivery, r.family.Signal(syscall.Signal(*delivery.Signal)))
 			if syscall.Signal(*delivery.Signal) == syscall.SIGKILL {
 				r.cell.Doom()
 			}
-		} else if delivery.NodeFile != nil {
+		case delivery.NodeFile != nil:
 			r.answer(delivery, r.Site.RewriteNodeFile(*delivery.NodeFile))
-		} else if delivery.Message != nil {
+		case delivery.Message != nil:
 			r.spawn(func() { r.answer(delivery, r.write(site, delivery.Message)) })
 		}
 	}
