@@ -7,6 +7,7 @@ RACE := $(if $(shell command -v "$$(go env CC)"),-race)
 
 # cmd/qsub holds every user command, and acts by the name it is called by.
 LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg \
+	qpeek qfetch pbs_files \
 	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob
 
 .PHONY: build run test test-clients fuzz lint bench clean

@@ -11,6 +11,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/cli/control"
+	"github.com/peerbatch/peerbatch/pkg/cli/output"
 	"github.com/peerbatch/peerbatch/pkg/cli/qmgr"
 	"github.com/peerbatch/peerbatch/pkg/cli/status"
 	"github.com/peerbatch/peerbatch/pkg/cli/submit"
@@ -23,6 +24,9 @@ var commands = []struct {
 }{
 	{"qsub", submit.Qsub},
 	{"qalter", submit.Qalter},
+	{"qpeek", output.Qpeek},
+	{"qfetch", output.Qfetch},
+	{"pbs_files", output.Helper},
 	{"qstat", status.Qstat},
 	{"qselect", status.Qselect},
 	{"pbsnodes", status.Pbsnodes},

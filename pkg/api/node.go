@@ -19,6 +19,8 @@ type FromNode struct {
 	Hello *Hello `json:"hello,omitzero"`
 	// Results are repeated in each new session until they are forgotten.
 	Results []pbs.Result `json:"results,omitzero"`
+	// Errand answers one.
+	Errand *ErrandOutcome `json:"errand,omitzero"`
 	// Samples report a run once when it has started, and then now and again.
 	Samples []pbs.Sample `json:"samples,omitzero"`
 	// Condition is sent whenever it changes.
@@ -47,6 +49,8 @@ type ToNode struct {
 	Welcome *Welcome `json:"welcome,omitzero"`
 	// Certificate, in DER, replaces the host's.
 	Certificate []byte `json:"certificate,omitzero"`
+	// Errand may go to a login node too.
+	Errand *Errand `json:"errand,omitzero"`
 
 	Start   *Start   `json:"start,omitzero"`
 	Control *Control `json:"control,omitzero"`

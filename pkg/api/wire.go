@@ -48,6 +48,8 @@ type Submission struct {
 	ScriptArguments []pbs.Text      `json:"script_arguments,omitzero"`
 	Program         []pbs.Text      `json:"program,omitzero"`
 	Environment     pbs.Environment `json:"environment,omitzero"`
+	// Landmarks describe this host's folders for output and staging.
+	Landmarks []pbs.Landmark `json:"landmarks,omitzero"`
 	// Arguments is qsub's command line, and Notes what in the script did not apply.
 	Arguments pbs.Text `json:"arguments,omitzero"`
 	Notes     []string `json:"notes,omitzero"`

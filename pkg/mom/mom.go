@@ -126,6 +126,7 @@ func newAgent(dir string) (*agent, error) {
 		a.node.Groups = append(a.node.Groups, uint32(gid))
 	}
 	a.servers, err = newServers(dir, identity, settings.Servers)
+	a.servers.porter.Conf, a.servers.porter.Accounts = a.commands.Path, &a.accounts
 	return a, err
 }
 

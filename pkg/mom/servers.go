@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/files/porter"
 	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/trust"
@@ -40,6 +41,7 @@ type servers struct {
 	identity   *trust.Identity
 	configured []string
 	relay      *link.Relay
+	porter     porter.Porter
 	// arrived has the latest session until the agent takes it.
 	arrived chan *session
 
@@ -192,6 +194,9 @@ func (s *servers) learn(welcome api.Welcome) {
 // host and not its jobs.
 func (s *servers) receive(from *session) (api.ToNode, error) {
 	message, err := from.Receive()
+	if errand := message.Errand; errand != nil {
+		go func() { from.Send(api.FromNode{Errand: s.porter.Start(errand)}) }()
+	}
 	if message.Certificate != nil {
 		if err := s.identity.Renew(message.Certificate); err != nil {
 			slog.Error("cannot save the renewed certificate", "error", err)

@@ -25,6 +25,8 @@ type Caller struct {
 	// Root is true for user id 0, whatever its name.
 	Root bool `json:"root,omitzero"`
 	Role Role `json:"role,omitzero"`
+	// OnNode is true if only a compute node vouches for the caller.
+	OnNode bool `json:"on_node,omitzero"`
 }
 
 func (c Caller) String() string { return c.User + "@" + c.Host }

@@ -38,6 +38,8 @@ type AlterAction struct {
 	Settings []Setting `json:"settings,omitzero"`
 	// Holds replaces the job's holds.
 	Holds *Holds `json:"holds,omitzero"`
+	// Landmarks go with new paths.
+	Landmarks []Landmark `json:"landmarks,omitzero"`
 }
 
 // RerunAction is qrerun.

@@ -109,6 +109,8 @@ type Job struct {
 	RunCount int `json:"run_count,omitzero"`
 	// LastNodes is where the chunks of a requeued job ran before.
 	LastNodes []string `json:"last_nodes,omitzero"`
+	// Kept has the nodes on which runs have left undelivered files.
+	Kept []string `json:"kept,omitzero"`
 	// Run is the current run, or a finished job's last.
 	Run   *Run   `json:"run,omitzero"`
 	Array *Array `json:"array,omitzero"`

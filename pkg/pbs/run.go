@@ -150,6 +150,10 @@ type Result struct {
 	StageOutFailed bool   `json:"stageout_failed,omitzero"`
 	Ended          Time   `json:"ended"`
 	Usage          Usage  `json:"usage,omitzero"`
+	// Kept means that the node holds files that it could not deliver.
+	Kept bool `json:"kept,omitzero"`
+	// HostAway goes with an ExitRetry for want of the submit host.
+	HostAway bool `json:"host_away,omitzero"`
 }
 
 // ExecHost is exec_host: HOST/INDEX[*NCPUS] for each chunk. The job must have a Run.

@@ -39,6 +39,11 @@ type Spec struct {
 	StageIn  []Staging `json:"stagein,omitzero"`
 	StageOut []Staging `json:"stageout,omitzero"`
 
+	// Via is the member that took the submission, and Landmarks are its folders
+	// for output and staging. Without any, a node takes every path for its own.
+	Via       HostRef    `json:"via,omitzero"`
+	Landmarks []Landmark `json:"landmarks,omitzero"`
+
 	Stdout OutputFile `json:"stdout,omitzero"`
 	Stderr OutputFile `json:"stderr,omitzero"`
 	// FileStem is the name that default output files are called by once the

@@ -27,6 +27,7 @@ func believe(view store.View, host *pbs.Member, voucher link.Voucher) (pbs.Calle
 	case caller.Root:
 		caller = pbs.Caller{Host: host.Name}
 	case host.Role == pbs.ComputeHost:
+		caller.OnNode = true
 		if caller.Groups = groupsAtWork(view, host.Name, caller.User); caller.Groups == nil {
 			return caller, pbs.ErrUnauthorized.Because("compute node %s speaks only for users who have a job there, and %s has none: use a login node", host.Name, caller.User)
 		}

@@ -115,6 +115,8 @@ func (s *server) serveDaemon(w http.ResponseWriter, r *http.Request, holder trus
 	case path == api.PathSelf && holder.Role == pbs.ServerHost:
 		link.Respond(w, http.StatusOK, s.status())
 		return nil
+	case path == api.PathErrand && holder.Role == pbs.ServerHost:
+		return s.takeErrand(w, r, holder)
 	case path == api.PathRaft && holder.Role == pbs.ServerHost:
 		return s.acceptRaft(w, r, holder)
 	}

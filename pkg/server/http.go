@@ -23,6 +23,7 @@ type call struct {
 	*http.Request
 	w      http.ResponseWriter
 	caller pbs.Caller
+	host   *pbs.Member
 	// privileged is root or the daemons' own user, on a server's host.
 	privileged bool
 	share      *share
@@ -44,6 +45,8 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathRemove:        forManagers(exchange(l.remove)),
 		"POST " + api.PathQuery:         l.reading(withBody(l.list)),
 		"POST " + api.PathWait:          l.reading(withBody(l.wait)),
+		"POST " + api.PathPeek:          l.reading(withBody(l.peek)),
+		"POST " + api.PathFetch:         l.reading(withBody(l.fetch)),
 		"GET " + api.PathJobs:           l.reading(func(c *call) error { return l.list(c, &api.Query{}) }),
 		"GET " + api.PathJobs + "/{id}": l.reading(l.getJob),
 		"GET " + api.PathCluster:        l.reading(l.getCluster),
@@ -69,7 +72,10 @@ func (l *leader) answer(w http.ResponseWriter, r *http.Request, host *pbs.Member
 	if r.URL.Path == api.PathMeeting {
 		return l.serveMeeting(w, r, voucher.User)
 	}
-	c := &call{w: w, privileged: host.Role == pbs.ServerHost && voucher.Privileged}
+	if r.URL.Path == api.PathExchange {
+		return l.serveExchange(w, r, host, voucher.User)
+	}
+	c := &call{w: w, host: host, privileged: host.Role == pbs.ServerHost && voucher.Privileged}
 	l.store.Read(func(view store.View) { c.caller, err = believe(view, host, voucher) })
 	if err != nil {
 		return err

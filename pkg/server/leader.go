@@ -27,6 +27,7 @@ type leader struct {
 	nodes     nodeSessions
 	scheduler schedulerSession
 	usage     usageTable
+	errands   *errands
 	waiters   waiters
 	alarm     alarm
 	steward   steward
@@ -61,6 +62,7 @@ func (s *server) followElections(ctx context.Context) {
 func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l := &leader{server: s, term: term, alarm: newAlarm(), scheduler: newSchedulerSession(), steward: newSteward()}
 	l.routes = l.newRoutes()
+	l.errands = newErrands()
 	l.running, l.resign = context.WithCancel(ctx)
 	l.work.Go(func() {
 		// A replay of the log must send nothing.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
@@ -87,6 +88,9 @@ func (l *leader) serveMeeting(w http.ResponseWriter, r *http.Request, user strin
 	other, valid := map[api.Side]api.Side{api.Caller: api.Callee, api.Callee: api.Caller}[side]
 	if !valid || len(key.meeting) < shortestMeeting || len(key.meeting) > longestMeeting {
 		return pbs.ErrInvalidRequest.Because("a meeting needs a side, and a name of %d to %d characters", shortestMeeting, longestMeeting)
+	}
+	if strings.HasPrefix(string(key.meeting), api.OpenMeeting) {
+		key.user = ""
 	}
 	conn, err := api.AcceptUpgrade(w, r)
 	if err != nil {

@@ -42,11 +42,13 @@ func (l *leader) serveNode(w http.ResponseWriter, r *http.Request, host *pbs.Mem
 		ctx, cancel := context.WithCancel(l.running)
 		defer cancel()
 		go l.keepInformed(ctx, stream, holder)
+		defer l.errands.enlist(host.Name, stream)()
 		var message api.FromNode
 		var err error
-		// A login node sends nothing but heartbeats, and anything else means nothing.
+		// A login node sends only heartbeats and the outcomes of errands; anything else means nothing.
 		for err == nil && (message.Hello == nil || host.Role != pbs.ComputeHost) {
 			message, err = stream.Receive()
+			l.errands.answered(host.Name, message.Errand)
 		}
 		if err != nil {
 			return
@@ -101,6 +103,7 @@ func (l *leader) attendNode(session *nodeSession, message api.FromNode) (err err
 	results, committed := make(chan []pbs.Result, resultBacklog), make(chan error)
 	go func() { committed <- l.commitResults(session, results) }()
 	for ; err == nil; message, err = session.Receive() {
+		l.errands.answered(session.name, message.Errand)
 		if len(message.Results) > 0 {
 			results <- message.Results
 		}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/conf"
+	"github.com/peerbatch/peerbatch/pkg/files/porter"
 	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/mail"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -53,6 +54,7 @@ type server struct {
 	clientTLS *tls.Config
 	relay     *link.Relay
 	accounts  trust.Accounts
+	porter    porter.Porter
 	mailer    *mail.Sender
 	visitors  visitors
 	// leader is set while this server leads and has applied all of its log. The
@@ -102,6 +104,7 @@ func (s *server) serve(ctx context.Context) error {
 	}
 	defer hosts.Close()
 	commands := conf.ForCommands(s.dir, s.identity.Cluster())
+	s.porter.Conf, s.porter.Accounts = commands.Path, &s.accounts
 	if err := conf.WriteForCommands(commands); err != nil {
 		return err
 	}

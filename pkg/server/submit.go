@@ -38,6 +38,7 @@ func (l *leader) submit(c *call, submission *api.Submission, command *state.Comm
 		if command.Submit, err = newSubmit(c.caller, submission, config); err != nil {
 			return nil, err
 		}
+		command.Submit.Spec.Via = pbs.HostRef{Name: c.host.Name, Role: c.host.Role}
 		if err := l.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
 			return answer, err
 		}
@@ -106,6 +107,9 @@ func newSubmit(caller pbs.Caller, submission *api.Submission, config *pbs.Config
 	}
 	for _, note := range submission.Notes[:min(len(submission.Notes), keptNotes)] {
 		spec.Notes = append(spec.Notes, clip(note, keptNoteBytes))
+	}
+	if err := spec.AddLandmarks(submission.Landmarks); err != nil {
+		return nil, err
 	}
 	if err := request.CheckRights(submission.Settings, config, caller.Role); err != nil {
 		return nil, err

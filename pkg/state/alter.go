@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -93,6 +94,9 @@ func (a *acting) withSettings(job *pbs.Job, settings []pbs.Setting) (*pbs.Job, e
 		return nil, err
 	}
 	if err := jobattr.Apply(spec, settings, context); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(spec.AddLandmarks(a.action.Alter.Landmarks), checkRedirection(a.caller, old, spec)); err != nil {
 		return nil, err
 	}
 	job = edit(job)

@@ -131,6 +131,7 @@ func (s *State) reviveSubjob(finished *pbs.Job, by pbs.Caller) {
 	s.put(array)
 	subjob := UnstartedSubjob(array, finished.ID.Index())
 	subjob.RunCount, subjob.Trail, subjob.Eligible = finished.RunCount, finished.Trail, 0
+	subjob.Kept = finished.Kept
 	s.trace(subjob, byServer, "Job requeued at request of %s", by)
 	s.putSettled(subjob)
 	s.recountDependentsOf(finished, subjob)

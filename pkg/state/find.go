@@ -43,6 +43,7 @@ func UnstartedSubjob(array *pbs.Job, index int) *pbs.Job {
 	job := edit(array)
 	job.ID = pbs.SubjobID(array.ID.Seq, index)
 	job.Array, job.Trail, job.ListedAs, job.RunCount = nil, nil, 0, 0
+	job.Kept = nil
 	if job.State == pbs.Begun {
 		job.State = pbs.Queued
 	}

@@ -133,6 +133,7 @@ func (s *State) resume(job *pbs.Job, source string) {
 // finish moves a record that is being edited to history.
 func (s *State) finish(job *pbs.Job, end pbs.End) {
 	wasActive := job.State.Active()
+	s.tellOfKept(job, &end)
 	job.State, job.End = pbs.Finished, &end
 	s.put(job)
 	if job.ID.IsSubjob() {
@@ -187,6 +188,9 @@ func (s *State) endRun(job *pbs.Job, result pbs.Result) {
 	job = edit(job)
 	run := job.Run
 	s.noteUse(run)
+	if result.Kept {
+		s.noteKept(job)
+	}
 	end := pbs.End{Time: min(max(result.Ended, run.Started), s.now), Status: &result.Status, Usage: result.Usage, StageOutFailed: result.StageOutFailed}
 	if result.Reason != "" || run.Stop == nil {
 		job.Comment = result.Reason
@@ -205,6 +209,9 @@ func (s *State) endRun(job *pbs.Job, result pbs.Result) {
 			job.Comment = "job held, too many failed attempts to run: " + result.Reason
 		}
 		s.requeue(job, end)
+		if result.HostAway {
+			s.postpone(job)
+		}
 	default:
 		s.finish(job, end)
 		s.emit(pbs.EventEnded, job)

@@ -141,7 +141,7 @@ func (s *State) report(report *Report) {
 // One broken account must not take node after node offline, so it counts once.
 func (s *State) countFailure(host *Host, user string, result pbs.Result) {
 	failed := result.Status == pbs.ExitRetry
-	if host.Offline || !failed && host.FailedStarts == 0 || result.Personal && user == host.FailedFor {
+	if host.Offline || result.HostAway || !failed && host.FailedStarts == 0 || result.Personal && user == host.FailedFor {
 		return
 	}
 	node := edit(host.Node)

@@ -25,13 +25,14 @@ func qalter(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := checkAlteration(request); err != nil {
+	spec := new(pbs.Spec)
+	if err := checkAlteration(spec, request); err != nil {
 		return err
 	}
 	for _, note := range request.Notes {
 		cli.Warnf(command, "warning: %s", note)
 	}
-	return cli.Act(command, operands, pbs.Action{Alter: &pbs.AlterAction{Settings: request.Attributes(), Holds: request.Holds}})
+	return cli.Act(command, operands, pbs.Action{Alter: &pbs.AlterAction{Settings: request.Attributes(), Holds: request.Holds, Landmarks: alteredLandmarks(spec)}})
 }
 
 // readAlterArguments takes options before, between and after the job ids.
@@ -60,9 +61,9 @@ func readAlterArguments(rest []string) (options []jobscript.Option, operands []s
 
 // checkAlteration refuses what would be wrong for any job, and makes output
 // paths absolute, since they are relative to where qalter runs.
-func checkAlteration(request *jobscript.Request) error {
+func checkAlteration(spec *pbs.Spec, request *jobscript.Request) error {
 	// A Torque array takes every value that any job takes.
-	spec := &pbs.Spec{Indices: pbs.Indices{{Step: 1}}, TorqueArray: true}
+	spec.Indices, spec.TorqueArray = pbs.Indices{{Step: 1}}, true
 	if err := check(spec, request); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ func checkStaging(spec *pbs.Spec, request *jobscript.Request) error {
 			}
 			if conf, err := api.FindConf(); err != nil || !pbs.SameHost(file.Host, conf.Server) {
 				name := []string{jobattr.StageIn, jobattr.StageOut}[i]
-				return request.Find(name).From.Illegal("%s cannot reach %s: name this host or localhost for a path that the nodes see, or copy the files in the script", name, file.Host)
+				return request.Find(name).From.Illegal("%s cannot reach %s: name this host or localhost, or copy the files in the script", name, file.Host)
 			}
 		}
 	}

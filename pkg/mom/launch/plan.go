@@ -41,7 +41,8 @@ type User struct {
 type Output struct {
 	Path pbs.Text `json:"path"`
 	// Remove drops the file if the job succeeds.
-	Remove bool `json:"remove,omitzero"`
+	Remove bool  `json:"remove,omitzero"`
+	Away   *Away `json:"away,omitzero"`
 }
 
 // Plan is all that the supervisor needs to start a job.
@@ -76,6 +77,7 @@ type Plan struct {
 
 	StageIn  []Transfer `json:"stagein,omitzero"`
 	StageOut []Transfer `json:"stageout,omitzero"`
+	Courier  *Courier   `json:"courier,omitzero"`
 }
 
 // Failure is why a job did not start.
@@ -85,6 +87,8 @@ type Failure struct {
 	Reason string `json:"reason"`
 	// Personal is as in pbs.Result.
 	Personal bool `json:"personal,omitzero"`
+	// HostAway is as in pbs.Result.
+	HostAway bool `json:"host_away,omitzero"`
 }
 
 // Failf formats a Failure.
@@ -128,6 +132,7 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 	if plan.StageOut, failure = n.transfers(job, spec.StageOut, context); failure != nil {
 		return nil, failure
 	}
+	n.markAway(plan, job)
 	return plan, nil
 }
 

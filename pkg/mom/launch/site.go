@@ -28,6 +28,8 @@ type Site struct {
 	// Staged are the copies that stage-in made.
 	Staged   []pbs.Text `json:"staged,omitzero"`
 	StageOut []Transfer `json:"stageout,omitzero"`
+	// Courier is set if any path is Away.
+	Courier *Courier `json:"courier,omitzero"`
 }
 
 // plainName is a job id without brackets, which would break globbing.
@@ -70,7 +72,7 @@ func (l *Launcher) Tidy(site Site) *Site {
 	if site.TempDir != "" && syscall.Rmdir(string(site.TempDir)) == nil {
 		site.TempDir = ""
 	}
-	if site.TempDir == "" && site.Sandbox == "" && len(site.Staged)+len(site.StageOut) == 0 && !site.Stdout.Remove && !site.Stderr.Remove {
+	if site.Courier == nil && site.TempDir == "" && site.Sandbox == "" && len(site.Staged)+len(site.StageOut) == 0 && !site.Stdout.Remove && !site.Stderr.Remove {
 		return nil
 	}
 	return &site
@@ -81,14 +83,14 @@ func (l *Launcher) Tidy(site Site) *Site {
 func (l *Launcher) Clear(ctx context.Context, site *Site, succeeded bool) (stageOutErr, err error) {
 	err = l.threads.do(func(t *thread) error {
 		if err := t.become(site.User); err != nil {
-			if len(site.StageOut) > 0 {
-				stageOutErr = err
+			if len(site.StageOut) > 0 || site.Courier != nil {
+				stageOutErr = site.Keeping(err)
 			}
 			return err
 		}
 		doomed := []pbs.Text{site.TempDir}
 		var spent []pbs.Text
-		if spent, stageOutErr = l.stageOut(ctx, t, site); stageOutErr == nil {
+		if spent, stageOutErr = l.stageOut(ctx, t, site, succeeded); stageOutErr == nil {
 			doomed = append(append(doomed, spent...), site.Sandbox)
 		}
 		// A copy that failed to start may have left the thread with other rights.

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -23,28 +24,31 @@ import (
 type Transfer struct {
 	Exec    pbs.Text `json:"exec"`
 	Storage pbs.Text `json:"storage"`
+	Away    *Away    `json:"away,omitzero"`
 }
 
-// transfers takes the submit host's files to be mounted here, as for output.
 func (n *Node) transfers(job *pbs.Job, stagings []pbs.Staging, context pbs.PathContext) ([]Transfer, *Failure) {
 	var transfers []Transfer
 	for _, s := range stagings {
-		if !pbs.NamesCluster(s.Host, n.Name, n.Host) && !pbs.NamesCluster(s.Host, context.Server, job.Spec.Host) {
+		if job.Spec.LandmarkOf(s.Host, "/") == nil && !pbs.NamesCluster(s.Host, n.Name, n.Host) && !pbs.NamesCluster(s.Host, context.Server, job.Spec.Host) {
 			return nil, Failf(pbs.ExitNotStarted, "cannot stage %q with host %s: only this node and the submit host %s are supported; copy it in the script instead", s.Storage, s.Host, job.Spec.Host)
 		}
 		transfers = append(transfers, Transfer{
 			Exec:    pbs.Text(job.ExpandPath(string(s.Exec), context)),
-			Storage: pbs.Text(under(context.Home, job.ExpandPath(string(s.Storage), context))),
+			Storage: pbs.Text(job.StoragePath(s, context)),
 		})
 	}
 	return transfers, nil
 }
 
 func (l *Launcher) stageIn(ctx context.Context, t *thread, site *Site, transfers []Transfer) error {
+	if err := l.fetchAway(ctx, t, site, transfers); err != nil {
+		return err
+	}
 	for _, transfer := range transfers {
 		from := string(transfer.Storage)
 		to := landing(from, under(string(site.Dir), string(transfer.Exec)))
-		if sameFile(from, to) {
+		if transfer.Away != nil || sameFile(from, to) {
 			continue
 		}
 		// What the user had there before is not ours to remove.
@@ -61,10 +65,14 @@ func (l *Launcher) stageIn(ctx context.Context, t *thread, site *Site, transfers
 // stageOut tries every file, and returns the staged ones that can go. Where
 // the job's side and the storage are one file system, those exclude whatever
 // holds the stored results or the job's directory.
-func (l *Launcher) stageOut(ctx context.Context, t *thread, site *Site) (spent []pbs.Text, firstErr error) {
+func (l *Launcher) stageOut(ctx context.Context, t *thread, site *Site, succeeded bool) (spent []pbs.Text, firstErr error) {
 	spent, precious := slices.Clone(site.Staged), []string{string(site.Dir)}
 	for _, transfer := range site.StageOut {
 		precious = append(precious, string(transfer.Storage))
+		if transfer.Away != nil {
+			precious = append(precious, storedAt(site, transfer)...)
+			continue
+		}
 		sources := matches(string(site.Dir), string(transfer.Exec))
 		for _, from := range sources {
 			to := landing(from, string(transfer.Storage))
@@ -84,6 +92,8 @@ func (l *Launcher) stageOut(ctx context.Context, t *thread, site *Site) (spent [
 			spent = append(spent, pbs.Text(from))
 		}
 	}
+	delivered, err := l.deliver(ctx, t, site, succeeded)
+	spent, firstErr = append(spent, delivered...), cmp.Or(err, firstErr)
 	return slices.DeleteFunc(spent, func(name pbs.Text) bool {
 		return slices.ContainsFunc(precious, func(kept string) bool { return encloses(string(name), kept) })
 	}), firstErr

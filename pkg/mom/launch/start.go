@@ -70,6 +70,7 @@ func (l *Launcher) Start(ctx context.Context, plan *Plan, marker string, gate Ga
 	failure := &Failure{Status: pbs.ExitNotStarted, Reason: err.Error()}
 	if fixed, ok := errors.AsType[verdict](err); ok {
 		failure.Status = fixed.status
+		_, failure.HostAway = errors.AsType[hostAway](fixed.error)
 	}
 	return Launched{Site: a.site, Failure: failure}
 }
@@ -110,6 +111,9 @@ func (a *attempt) start(ctx context.Context, marker string, gate Gate) (*proc.Fa
 	}
 	if err := a.thread.become(a.plan.User); err != nil {
 		return nil, verdict{err, pbs.ExitBadUser}
+	}
+	if err := a.findWay(); err != nil {
+		return nil, err
 	}
 	if err := a.openOutput(ctx); a.nodeExhausted(err) {
 		return nil, ofNode("open files", err)

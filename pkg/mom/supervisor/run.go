@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -114,6 +115,7 @@ func (r *run) live(order *Start) {
 	}
 	result := r.result(failure.Status, failure.Reason)
 	result.Personal = failure.Personal
+	result.HostAway = failure.HostAway
 	r.conclude(result)
 }
 
@@ -122,6 +124,7 @@ func (r *run) conclude(result pbs.Result) {
 	if site := r.tidy(result); site != nil {
 		if err := r.clear(site, result.Status == 0); err != nil {
 			result.StageOutFailed = true
+			_, result.Kept = errors.AsType[launch.Kept](err)
 			if result.Reason != "" {
 				result.Reason += "; "
 			}
@@ -191,8 +194,8 @@ func (r *run) clear(site *launch.Site, succeeded bool) error {
 			return err
 		case <-r.changed:
 		case <-overdue:
-			if len(site.StageOut) > 0 {
-				return errStageOutCut
+			if len(site.StageOut) > 0 || site.Courier != nil {
+				return site.Keeping(errStageOutCut)
 			}
 			return nil
 		}
