@@ -17,10 +17,8 @@ func landmarks(spec *pbs.Spec, environment pbs.Environment, streams ...pbs.Strea
 	job.Spec.Keep, job.Spec.TorqueArray = "", false
 	var surveyed []string
 	survey := func(host, path string) {
-		for _, unknown := range []string{"$", "^array_index^", strconv.Itoa(unborn)} {
-			if known, _, found := strings.Cut(path, unknown); found {
-				path = known[:strings.LastIndexByte(known, '/')+1]
-			}
+		if known, _, found := strings.Cut(path, strconv.Itoa(unborn)); found {
+			path = known[:strings.LastIndexByte(known, '/')+1]
 		}
 		if !isThisHost(host) || pbs.IsDevice(path) || slices.Contains(surveyed, path) {
 			return
