@@ -40,7 +40,7 @@ func (f jobFiles) exchange() *api.Exchange {
 	spec := f.Spec
 	exchange := &api.Exchange{Append: f.RunCount > 1, Outputs: map[pbs.Stream]pbs.Text{}, StageIn: map[int]pbs.Text{}, StageOut: map[int]pbs.Staging{}}
 	for _, stream := range []pbs.Stream{pbs.Stdout, pbs.Stderr} {
-		if stream, name := f.output(stream); spec.OutputLandmark(stream, name) != nil {
+		if stream, name := f.output(stream); !spec.Interactive && spec.OutputLandmark(stream, name) != nil {
 			exchange.Outputs[stream] = pbs.Text(name)
 		}
 	}
@@ -126,6 +126,9 @@ func peekable(view store.View, caller pbs.Caller, ref pbs.Ref) (*pbs.Job, error)
 			return nil, pbs.ErrBadValue.Because("name one of the array's subjobs, such as %s", pbs.SubjobID(ref.Seq, job.Spec.Indices[0].First))
 		}
 		job = view.Subjob(job, id.Index())
+	}
+	if job.Spec.Interactive {
+		return nil, pbs.ErrBadState.Because("an interactive job has no output files")
 	}
 	if job.Run == nil {
 		return nil, pbs.ErrBadState.Because("it has not started")

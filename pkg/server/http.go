@@ -40,6 +40,8 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathActions:       exchange(l.act),
 		"POST " + api.PathManage:        exchange(l.manage),
 		"POST " + api.PathTerminate:     exchange(l.terminate),
+		"POST " + api.PathGuests:        exchange(l.admitGuest),
+		"POST " + api.PathAttach:        exchange(l.attach),
 		"POST " + api.PathDead:          exchange(l.declareDead),
 		"POST " + api.PathTokens:        forManagers(exchange(l.invite)),
 		"POST " + api.PathRemove:        forManagers(exchange(l.remove)),
@@ -74,6 +76,9 @@ func (l *leader) answer(w http.ResponseWriter, r *http.Request, host *pbs.Member
 	}
 	if r.URL.Path == api.PathExchange {
 		return l.serveExchange(w, r, host, voucher.User)
+	}
+	if r.URL.Path == api.PathPresence {
+		return l.presence(w, r, host, voucher)
 	}
 	c := &call{w: w, host: host, privileged: host.Role == pbs.ServerHost && voucher.Privileged}
 	l.store.Read(func(view store.View) { c.caller, err = believe(view, host, voucher) })

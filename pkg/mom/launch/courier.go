@@ -58,7 +58,7 @@ type hostAway struct{ error }
 
 // PathContext expands a job's paths as its node would, for a host with that home directory.
 func PathContext(start *api.Start, home string) pbs.PathContext {
-	own := jobVariables(start)
+	own := new(Node).jobVariables(start)
 	return pbs.PathContext{Server: start.Server, Home: home, JobDir: home, Lookup: func(name string) (string, bool) {
 		if at := slices.IndexFunc(own, func(v variable) bool { return v.name == name }); at >= 0 {
 			return own[at].value, true

@@ -53,7 +53,7 @@ type verdict struct {
 // Start sets up a job's files and starts its top process, marked with marker.
 func (l *Launcher) Start(ctx context.Context, plan *Plan, marker string, gate Gate) Launched {
 	a := &attempt{Launcher: l, plan: plan, stdin: -1, stdout: -1, stderr: -1}
-	a.site = Site{User: plan.User, Dir: plan.Dir, Stdout: plan.Stdout, Stderr: plan.Stderr}
+	a.site = Site{User: plan.User, Dir: plan.Dir, Stdout: plan.Stdout, Stderr: plan.Stderr, Limits: plan.Limits}
 	var family *proc.Family
 	err := l.threads.do(func(t *thread) (err error) {
 		a.thread = t
@@ -165,7 +165,7 @@ func (a *attempt) execute(c command, origin proc.Origin, gate Gate) (*proc.Famil
 
 // prepareSpool makes what is the daemon's to make, and returns the inode of stdin.
 func (a *attempt) prepareSpool() (uint64, error) {
-	nodeFile, err := a.spool.addNodeFile(a.plan.NodeFile)
+	nodeFile, err := a.spool.addNodeFile(a.plan.Shared, a.plan.NodeFile)
 	if a.site.NodeFile = pbs.Text(nodeFile); err != nil {
 		return 0, ofNode("write the node file", err)
 	}
@@ -231,8 +231,8 @@ func (a *attempt) prepareFolders() (err error) {
 	defer unix.Umask(plan.User.Umask)
 	// Clusters that share a machine share job ids. With a name that is never
 	// used again, clearing up twice after a crash cannot hit another job.
-	if site.TempDir, err = makeJobFolder(plan.Scratch, plan.Job, "."+randomSuffix()); err != nil {
-		return ofNode("make TMPDIR (see pbsmom --tmpdir)", err)
+	if site.TempDir, err = makeJobFolder(plan.Scratch, plan.Job, "."+cmp.Or(plan.Shared, randomSuffix())); err != nil {
+		return ofNode("make TMPDIR (see tmpdir in pbsmom.toml)", err)
 	}
 	if plan.Sandbox {
 		if site.Sandbox, err = makeJobFolder(plan.Home, plan.Job, ".x8z"); err != nil {
@@ -255,7 +255,7 @@ func (a *attempt) prepareFolders() (err error) {
 func (a *attempt) command(marker string) (command, error) {
 	c := command{Env: append(make([]string, 0, 48),
 		proc.MarkerVariable+"="+marker, "PBS_JOBDIR="+string(a.site.Dir), "PWD="+string(a.site.Dir),
-		"TMPDIR="+string(a.site.TempDir), "PBS_NODEFILE="+string(a.site.NodeFile))}
+		"TMPDIR="+string(a.site.TempDir), "PBS_NODEFILE="+string(a.site.NodeFile), openMPIHosts+"="+string(a.site.NodeFile))}
 	for entry := range strings.SplitSeq(strings.TrimSuffix(string(a.plan.Environment), "\x00"), "\x00") {
 		c.Env = append(c.Env, entry)
 	}
