@@ -289,7 +289,7 @@ func watchHelpers() (peak func() int64) {
 }
 
 // PEERBATCH_OUTPUT_SIZE=1gb makes this the measurement in docs/files.md.
-func TestLargeOutputOutlastsTheNodesDaemons(t *testing.T) {
+func TestLargeOutputOutlastsTheDaemons(t *testing.T) {
 	const flat = 96 << 20
 	size := int64(128 << 20)
 	if typed := os.Getenv("PEERBATCH_OUTPUT_SIZE"); typed != "" {
@@ -322,12 +322,13 @@ func TestLargeOutputOutlastsTheNodesDaemons(t *testing.T) {
 	must(t, node.cmd.Process.Signal(syscall.SIGSTOP))
 	must(t, syscall.Kill(second, syscall.SIGKILL))
 	node.signal(syscall.SIGKILL)
+	c.kill("server1")
 	node.launch()
 	// The status of an adopted job is lost, but not its output.
 	job := c.await(id, "F")
 	took := time.Since(began)
 	c.awaitNode("far", "free")
-	t.Logf("%d MiB took %v, with pbsmom and the supervisor killed after %d MiB", size>>20, took, arrived>>20)
+	t.Logf("%d MiB took %v, with the daemons killed after %d MiB", size>>20, took, arrived>>20)
 	equal(t, "Stageout_status", job["Stageout_status"], "1")
 
 	for name, peak := range map[string]int64{

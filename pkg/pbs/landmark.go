@@ -34,8 +34,8 @@ func (s *Spec) AddLandmarks(marks []Landmark) error {
 		if len(mark.Path) > 2*MaxPathBytes || len(mark.Host)+len(mark.Device)+len(mark.Share) > MaxPathBytes {
 			return ErrBadValue.Because("the description of folder %.100q is too long", mark.Path)
 		}
-		others := slices.DeleteFunc(slices.Clone(s.Landmarks), func(old Landmark) bool { return old.Path == mark.Path })
-		if s.Landmarks = append(others, mark); len(s.Landmarks) > MaxLandmarks {
+		s.Landmarks = slices.DeleteFunc(slices.Clone(s.Landmarks), func(old Landmark) bool { return old.Path == mark.Path })
+		if s.Landmarks = append(s.Landmarks, mark); len(s.Landmarks) > MaxLandmarks {
 			return ErrBadValue.Because("the job's output and staging name more than %d folders: stage a folder that holds them", MaxLandmarks)
 		}
 	}
