@@ -236,6 +236,10 @@ func TestNodeOutput(t *testing.T) {
 			id := c.sh("true", "-h", "-o", "gone/out")
 			must(t, os.RemoveAll(dir))
 			c.run("qrls", id)
+			contains(t, "comment", c.finish(id, 0)["comment"], "gone/out", "qfetch")
+		},
+		"the folder never came": func(t *testing.T, c *cluster) {
+			id := c.sh("true", "-W", "depend=afterok:"+c.sh("true"), "-o", "never/gone/out")
 			contains(t, "comment", c.finish(id, -1)["comment"], "gone/out", "-o")
 			contains(t, "stderr", c.read("STDIN.e"+number(id)), "gone/out")
 		},
