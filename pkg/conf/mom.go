@@ -54,13 +54,14 @@ type Mom struct {
 	Servers []string `toml:"servers"`
 	Scratch string   `toml:"tmpdir"`
 	Hardware
+	Site
 }
 
 // ReadMom reads the file in a node's folder, and fills in the defaults.
 func ReadMom(dir string) (settings Mom, err error) {
 	path := filepath.Join(dir, momFile)
 	const examples = `servers = ["10.0.0.5"], ncpus = 60, mem = "240gb", ngpus = 4, tmpdir = "/scratch"`
-	if err := read(path, &settings, examples, "create a node with pbsmom join"); err != nil {
+	if err := read(path, &settings, examples+siteExamples, "create a node with pbsmom join"); err != nil {
 		return settings, err
 	}
 	if len(settings.Servers) == 0 {
@@ -73,6 +74,9 @@ func ReadMom(dir string) (settings Mom, err error) {
 	}
 	if settings.Scratch = cmp.Or(settings.Scratch, defaultScratch); !filepath.IsAbs(settings.Scratch) {
 		return settings, fmt.Errorf("%s: tmpdir = %q: write a full path", path, settings.Scratch)
+	}
+	if err := settings.check(); err != nil {
+		return settings, fmt.Errorf("%s: %w", path, err)
 	}
 	if _, err := settings.Resources(); err != nil {
 		return settings, fmt.Errorf("%s: %w", path, err)
@@ -87,5 +91,6 @@ func (m Mom) Write(dir string) error {
 		setting("The CPUs to offer. The default is all.", "ncpus", m.CPUs, m.CPUs != nil, "60")+
 		setting("The memory to offer. The default is all.", "mem", m.Mem, m.Mem != "", `"240gb"`)+
 		setting("The GPUs to offer. The default is all of NVIDIA's.", "ngpus", m.GPUs, m.GPUs != nil, "4")+
-		setting("Where each job gets its TMPDIR.", "tmpdir", m.Scratch, m.Scratch != "", `"`+defaultScratch+`"`))
+		setting("Where each job gets its TMPDIR.", "tmpdir", m.Scratch, m.Scratch != "", `"`+defaultScratch+`"`)+
+		m.text())
 }

@@ -20,6 +20,8 @@ type Run struct {
 	Stop       *Stop       `json:"stop,omitzero"`
 	// Parts is set once any node of several has left the run, or is to.
 	Parts *Parts `json:"parts,omitzero"`
+
+	Checkpoints Checkpoints `json:"checkpoints,omitzero"`
 }
 
 // NotedRun is what a node remembers of the order for a run. It is enough for
@@ -158,6 +160,8 @@ type Result struct {
 	Kept bool `json:"kept,omitzero"`
 	// HostAway goes with an ExitRetry for want of the submit host.
 	HostAway bool `json:"host_away,omitzero"`
+
+	Checkpoints []CheckpointNote `json:"checkpoints,omitzero"`
 }
 
 // ExecHost is exec_host: HOST/INDEX[*NCPUS] for each chunk. The job must have a Run.

@@ -39,6 +39,9 @@ func (l *leader) submit(c *call, submission *api.Submission, command *state.Comm
 			return nil, err
 		}
 		command.Submit.Spec.Via = pbs.HostRef{Name: c.host.Name, Role: c.host.Role}
+		if err := l.vetSubmission(command, config, submission.DryRun); err != nil {
+			return nil, err
+		}
 		if err := l.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
 			return answer, err
 		}
