@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,10 +24,7 @@ import (
 // collect lets the work finish, and completes the history. Work that does not
 // finish is for the checker to name, so it carries on after an error.
 func (c *cluster) collect() (*history, error) {
-	idleErr := c.await("every host is back and every job has finished", func() bool {
-		status, err := c.status()
-		return err == nil && status.whole() && status.Jobs == 0
-	})
+	idleErr := c.drain()
 	var h history
 	c.note(func(past *history) { h = *past })
 	h.Exits = append(slices.Clone(h.Exits), c.crashes()...)
@@ -37,6 +35,25 @@ func (c *cluster) collect() (*history, error) {
 	h.Nodes, nodesErr = c.listNodes()
 	h.Servers, serversErr = c.readServers()
 	return &h, errors.Join(idleErr, logErr, runsErr, jobsErr, nodesErr, serversErr)
+}
+
+// drain waits for as long as jobs go on finishing, since a slow machine is left
+// with a long backlog.
+func (c *cluster) drain() error {
+	for left, idle := math.MaxInt, false; !idle; {
+		err := c.await("another job has finished or, after the last, every host is back", func() bool {
+			status, err := c.status()
+			if idle = err == nil && status.whole() && status.Jobs == 0; err == nil && status.Jobs < left {
+				left = status.Jobs
+				return true
+			}
+			return idle
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var crashed = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE)|http: panic`).Match

@@ -268,7 +268,11 @@ func (c *cluster) inflict(random *rand.Rand, deck []card, faults int) error {
 			}
 			time.Sleep(between(random, 100*time.Millisecond, 600*time.Millisecond))
 			hit, finish := s.strike(next.kind, between(random, next.least, next.most))
-			if hits += count(hit); next.lingers {
+			if hits += count(hit); !hit {
+				// Its target was already down, so it goes back under the deck.
+				d.left = append(d.left, next)
+			}
+			if next.lingers {
 				lingering.Go(finish)
 			} else {
 				round.Go(finish)

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -87,6 +86,18 @@ type trial struct {
 	longestJob time.Duration
 }
 
+// kinds is those that must come up: all of the deck's, if it is dealt out.
+func (tr trial) kinds() (kinds []faultKind) {
+	cards := 0
+	for _, c := range tr.deck {
+		cards, kinds = cards+c.copies, append(kinds, c.kind)
+	}
+	if tr.faults < cards {
+		return nil
+	}
+	return kinds
+}
+
 // run returns the history, or as much of it as could be had.
 func (tr trial) run(t *testing.T, dir string) *history {
 	t.Logf("seed %d, %d faults", tr.seed, tr.faults)
@@ -148,7 +159,7 @@ func skipUnlessAsked(t *testing.T) {
 
 func TestFaultsOnLoopback(t *testing.T) {
 	tr := trial{seed: setting(t, seedVariable, 1), deck: loopbackDeck, faults: 10, longestJob: 4 * time.Second}
-	requireNone(t, check(tr.run(t, trialFolder(t)), quota{faults: tr.faults, completed: 30, subjobs: 1, dependents: 1}))
+	requireNone(t, check(tr.run(t, trialFolder(t)), quota{faults: tr.faults, kinds: tr.kinds(), completed: 30, subjobs: 1, dependents: 1}))
 }
 
 func TestFaultsInNamespaces(t *testing.T) {
@@ -159,15 +170,6 @@ func TestFaultsInNamespaces(t *testing.T) {
 	}
 	faults := int(setting(t, faultsVariable, 0))
 	tr := trial{seed: setting(t, seedVariable, rand.Uint64N(1e9)), deck: fullDeck, faults: faults, isolated: true, longestJob: 12 * time.Second}
-	least := quota{faults: faults, completed: 5 * faults, subjobs: faults, dependents: faults / 2, reruns: faults / 40}
-	cards := 0
-	for _, c := range fullDeck {
-		if cards += c.copies; !slices.Contains(least.kinds, c.kind) {
-			least.kinds = append(least.kinds, c.kind)
-		}
-	}
-	if faults < cards {
-		least.kinds = nil
-	}
+	least := quota{faults: faults, kinds: tr.kinds(), completed: 5 * faults, subjobs: faults, dependents: faults / 2, reruns: faults / 40}
 	requireNone(t, check(tr.run(t, dir), least))
 }
