@@ -7,10 +7,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/conf"
@@ -52,56 +55,70 @@ func release(t *testing.T, place *Place, level int) (stop func()) {
 	return stop
 }
 
+// trio is three servers in this process.
+type trio struct {
+	t      *testing.T
+	places []*Place
+	stops  []func()
+	client *api.Client
+}
+
+func newTrio(t *testing.T) *trio {
+	t.Parallel()
+	c := &trio{t: t, places: []*Place{newPlace(t, "a"), newPlace(t, "b"), newPlace(t, "c")}}
+	c.client = &api.Client{Conf: conf.ForCommands(c.places[0].Dir, "head"), Patience: patience}
+	must(t, Init(c.places[0], pbs.NewConfig("head")))
+	for i, place := range c.places {
+		if i > 0 {
+			must(t, c.join(place))
+		}
+		c.stops = append(c.stops, release(t, place, state.Level))
+	}
+	c.await("all vote", allVote)
+	return c
+}
+
+func (c *trio) join(place *Place) error {
+	invited, err := c.client.Invite(c.t.Context(), api.Invitation{Role: pbs.ServerHost, Lifetime: pbs.Hour})
+	must(c.t, err)
+	token, err := trust.ParseToken(invited.Token)
+	must(c.t, err)
+	_, err = Join(c.t.Context(), place, token)
+	return err
+}
+
+func (c *trio) await(what string, holds func(*api.Members) bool) *api.Members {
+	for began := time.Now(); time.Since(began) < patience; time.Sleep(10 * time.Millisecond) {
+		if members, err := c.client.Members(c.t.Context()); err == nil && holds(members) {
+			return members
+		}
+	}
+	c.t.Fatal("gave up waiting until " + what)
+	return nil
+}
+
+func allVote(members *api.Members) bool {
+	return !slices.ContainsFunc(members.Servers, func(s pbs.ServerStatus) bool { return s.Standing != pbs.Leader && s.Standing != pbs.Follower })
+}
+
 func TestANewLevelTakesEffectOnlyOnceEveryServerHasIt(t *testing.T) {
-	places := []*Place{newPlace(t, "a"), newPlace(t, "b"), newPlace(t, "c")}
-	must(t, Init(places[0], pbs.NewConfig("head")))
-	stops := []func(){release(t, places[0], state.Level)}
-	client := &api.Client{Conf: conf.ForCommands(places[0].Dir, "head"), Patience: patience}
-	join := func(place *Place) error {
-		invited, err := client.Invite(t.Context(), api.Invitation{Role: pbs.ServerHost, Lifetime: pbs.Hour})
-		must(t, err)
-		token, err := trust.ParseToken(invited.Token)
-		must(t, err)
-		_, err = Join(t.Context(), place, token)
-		return err
-	}
-	for _, place := range places[1:] {
-		must(t, join(place))
-		stops = append(stops, release(t, place, state.Level))
-	}
-	await := func(what string, holds func(*api.Members) bool) *api.Members {
-		for began := time.Now(); time.Since(began) < patience; time.Sleep(10 * time.Millisecond) {
-			if members, err := client.Members(t.Context()); err == nil && holds(members) {
-				return members
-			}
-		}
-		t.Fatal("gave up waiting until " + what)
-		return nil
-	}
-	allVote := func(members *api.Members) bool {
-		for _, server := range members.Servers {
-			if server.Standing != pbs.Leader && server.Standing != pbs.Follower {
-				return false
-			}
-		}
-		return true
-	}
-	for i, place := range places {
-		if level := await("all vote", allVote).Level; level != state.Level {
+	c := newTrio(t)
+	for i, place := range c.places {
+		if level := c.await("all vote", allVote).Level; level != state.Level {
 			t.Fatalf("the level is %d with %d servers upgraded", level, i)
 		}
-		stops[i]()
-		stops[i] = release(t, place, state.Level+1)
+		c.stops[i]()
+		c.stops[i] = release(t, place, state.Level+1)
 	}
-	await("the level has risen everywhere", func(members *api.Members) bool {
+	c.await("the level has risen everywhere", func(members *api.Members) bool {
 		return members.Level == state.Level+1 && members.Servers[0].Applied == members.Servers[2].Applied && members.Servers[1].Applied == members.Servers[2].Applied
 	})
 
-	if err := join(newPlace(t, "d")); err == nil || !strings.Contains(err.Error(), "install the release") {
+	if err := c.join(newPlace(t, "d")); err == nil || !strings.Contains(err.Error(), "install the release") {
 		t.Errorf("a server of the old release joined: %v", err)
 	}
-	stops[2]()
-	if err := Run(t.Context(), Options{Dir: places[2].Dir, Log: slog.Default()}); err == nil || !strings.Contains(err.Error(), "run the release that wrote it") {
+	c.stops[2]()
+	if err := Run(t.Context(), Options{Dir: c.places[2].Dir, Log: slog.Default()}); err == nil || !strings.Contains(err.Error(), "run the release that wrote it") {
 		t.Errorf("the old release started: %v", err)
 	}
 }
@@ -174,5 +191,44 @@ func TestWhenASilentNodesRunIsCertainlyOver(t *testing.T) {
 	c.Do(&state.Command{NodeDown: &state.NodeDown{Name: "n2"}})
 	if counted := countSilence(view, nil); counted != nil {
 		t.Errorf("a server that hears no node counted %v", counted)
+	}
+}
+
+func TestAServerThatHasMissedTheLogGetsASnapshot(t *testing.T) {
+	c := newTrio(t)
+	config := func(value string) *pbs.Directive {
+		return &pbs.Directive{Verb: pbs.Set, Object: pbs.ServerObject, Settings: statetest.Settings("comment=" + value)}
+	}
+	c.stops[2]()
+	// More entries than the log keeps behind a snapshot.
+	var writers errgroup.Group
+	for range 50 {
+		writers.Go(func() (err error) {
+			for i := 0; i < 90 && err == nil; i++ {
+				_, err = c.client.Manage(t.Context(), config("early"))
+			}
+			return err
+		})
+	}
+	must(t, writers.Wait())
+	_, err := c.client.Manage(t.Context(), config("last"))
+	must(t, err)
+	c.await("two servers are in step", func(m *api.Members) bool { return m.Servers[0].Applied == m.Servers[1].Applied })
+	for _, place := range c.places[:2] {
+		_, err := (&api.Client{Conf: conf.ForCommands(place.Dir, "head")}).Compact(t.Context())
+		must(t, err)
+	}
+	c.stops[2] = release(t, c.places[2], state.Level)
+	c.await("it has caught up", func(m *api.Members) bool { return m.Servers[2].Applied == m.Servers[0].Applied })
+
+	for _, stop := range c.stops {
+		stop()
+	}
+	_, err = Recover(t.Context(), c.places[2].Dir)
+	must(t, err)
+	release(t, c.places[2], state.Level)
+	status, err := (&api.Client{Conf: conf.ForCommands(c.places[2].Dir, "head"), Patience: patience}).Cluster(t.Context())
+	if err != nil || status.Config.Server.Comment != "last" {
+		t.Errorf("alone, it has %+v, %v", status, err)
 	}
 }
