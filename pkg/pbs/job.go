@@ -111,6 +111,8 @@ type Job struct {
 	Checkpointed bool `json:"checkpointed,omitzero"`
 	// LastNodes is where the chunks of a requeued job ran before.
 	LastNodes []string `json:"last_nodes,omitzero"`
+	// Kept has the nodes on which runs have left undelivered files.
+	Kept []string `json:"kept,omitzero"`
 	// Run is the current run, or a finished job's last.
 	Run   *Run   `json:"run,omitzero"`
 	Array *Array `json:"array,omitzero"`

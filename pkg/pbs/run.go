@@ -156,6 +156,10 @@ type Result struct {
 	StageOutFailed bool   `json:"stageout_failed,omitzero"`
 	Ended          Time   `json:"ended"`
 	Usage          Usage  `json:"usage,omitzero"`
+	// Kept means that the node holds files that it could not deliver.
+	Kept bool `json:"kept,omitzero"`
+	// HostAway goes with an ExitRetry for want of the submit host.
+	HostAway bool `json:"host_away,omitzero"`
 
 	Checkpoints []CheckpointNote `json:"checkpoints,omitzero"`
 }

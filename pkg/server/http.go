@@ -47,6 +47,8 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathRemove:        forManagers(exchange(l.remove)),
 		"POST " + api.PathQuery:         l.reading(withBody(l.list)),
 		"POST " + api.PathWait:          l.reading(withBody(l.wait)),
+		"POST " + api.PathPeek:          l.reading(withBody(l.peek)),
+		"POST " + api.PathFetch:         l.reading(withBody(l.fetch)),
 		"GET " + api.PathJobs:           l.reading(func(c *call) error { return l.list(c, &api.Query{}) }),
 		"GET " + api.PathJobs + "/{id}": l.reading(l.getJob),
 		"GET " + api.PathCluster:        l.reading(l.getCluster),
@@ -71,6 +73,9 @@ func (l *leader) newRoutes() *http.ServeMux {
 func (l *leader) answer(w http.ResponseWriter, r *http.Request, host *pbs.Member, voucher link.Voucher) (err error) {
 	if r.URL.Path == api.PathMeeting {
 		return l.serveMeeting(w, r, voucher.User)
+	}
+	if r.URL.Path == api.PathExchange {
+		return l.serveExchange(w, r, host, voucher.User)
 	}
 	if r.URL.Path == api.PathPresence {
 		return l.presence(w, r, host, voucher)
