@@ -31,6 +31,9 @@ const patience = 90 * time.Second
 
 // TestMain lets the test binary stand in for pbsmom.
 func TestMain(m *testing.M) {
+	if path := os.Getenv(pagerVariable); path != "" {
+		panic(pageThrough(path))
+	}
 	if os.Getenv("ACT_AS_PBSMOM") != "" || os.Args[len(os.Args)-1] == launch.LimitCommand {
 		os.Exit(cli.Run(Command(), os.Args[1:]))
 	}
