@@ -42,6 +42,8 @@ type Join struct {
 	Role   pbs.HostRole `json:"role"`
 	// Key is the host's public key.
 	Key []byte `json:"key"`
+	// Proof shows that the host has the secret half of Key.
+	Proof []byte `json:"proof"`
 	// Address and Level are those of a server.
 	Address string `json:"address,omitzero"`
 	Level   int    `json:"level,omitzero"`

@@ -21,6 +21,8 @@ const (
 	CallerHeader = "Peerbatch-Caller"
 	// EpochHeader keeps the servers of different epochs out of each other's raft.
 	EpochHeader = "Peerbatch-Epoch"
+	// KeyHeader has the fingerprint of the server that a raft connection is meant for.
+	KeyHeader = "Peerbatch-Key"
 )
 
 // ProtocolRange is this release's value of ProtocolHeader.

@@ -56,7 +56,7 @@ func TestAdminGuide(t *testing.T) {
 	g.stop("a", "pbsserver", "TERM")
 	g.follow("Lost quorum", 1)
 	g.await("a#", "pbsserver status", "leader: a\nscheduler connected: true\nnodes up: 3 of 3")
-	contains(t, "the id after a recovery", g.run("alice@login$", "qsub -W block=true -- /bin/true"), "000000.hpc")
+	skippedAhead(t, g.run("alice@login$", "qsub -W block=true -- /bin/true"))
 
 	g.run("a#", "qmgr -c 'set server scheduling = False'")
 	waiting, held := g.run("alice@login$", "qsub -- /bin/true"), g.run("alice@login$", "qsub -h -- /bin/true")

@@ -11,6 +11,13 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/conf"
 )
 
+func skippedAhead(t *testing.T, id string) {
+	t.Helper()
+	if seq, err := strconv.Atoi(number(id)); err != nil || seq < 1_000_000 {
+		t.Errorf("the first id of a new epoch is %q", id)
+	}
+}
+
 func TestARestoreRunsNothingAgainUnasked(t *testing.T) {
 	c := startCluster(t)
 	counted := func(name, commands string, options ...string) string {
@@ -61,7 +68,7 @@ func TestARestoreRunsNothingAgainUnasked(t *testing.T) {
 	c.refuses(153, "Unknown Job Id", "qstat", unknown)
 	contains(t, "the node", c.awaitNode("node1", "busy"), "takes no jobs until 1")
 	fresh := c.sh("true")
-	equal(t, "the next id", fresh, "2000000.head")
+	skippedAhead(t, fresh)
 	c.touch("later")
 	c.finish(fresh, 0)
 	c.touch("go")

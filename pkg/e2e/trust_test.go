@@ -270,3 +270,21 @@ func TestOneUserCannotTakeEveryConnection(t *testing.T) {
 	c.refuses(196, "which is the limit", "qstat")
 	other.finish(other.sh("exit 5"), 5)
 }
+
+// A server shows its public key to whoever connects.
+func TestAMembersPublicKeyIsNoToken(t *testing.T) {
+	c := startCluster(t)
+	token, err := trust.ParseToken(c.token("--role", "server"))
+	must(t, err)
+	for _, folder := range []string{"server1", "mom1"} {
+		member := c.host(folder).identity().Holder()
+		for _, secret := range []string{"", token.Secret} {
+			request := api.Join{Secret: secret, Name: member.Name, Role: member.Role, Key: member.Key, Address: freeAddress(t)}
+			body, err := json.Marshal(request)
+			must(t, err)
+			if got := c.send(token.ClientConfig(), claim{request: "POST " + api.PathJoin, body: string(body)}); !strings.HasPrefix(got, "403 ") {
+				t.Errorf("joining as %s with the secret %q: %.60s", member.Name, secret, got)
+			}
+		}
+	}
+}

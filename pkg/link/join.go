@@ -66,7 +66,7 @@ func Join(ctx context.Context, token trust.Token, request api.Join) (ed25519.Pri
 	}
 	_ = conn.Close() // it only showed that the cluster is there
 	key := trust.NewKey()
-	request.Secret, request.Role = token.Secret, token.Role
+	request.Secret, request.Role, request.Proof = token.Secret, token.Role, trust.ProveKey(key, token.Secret)
 	request.Key, _ = key.Public().(ed25519.PublicKey)
 	// Any server passes the request on to the leader.
 	client := &api.Client{Dial: func(ctx context.Context) (net.Conn, error) { return Reach(ctx, token) }}

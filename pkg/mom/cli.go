@@ -1,6 +1,7 @@
 package mom
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -85,6 +86,9 @@ func join(command *cobra.Command, dir string, token trust.Token, name string, se
 	if dir, err = conf.OwnFolder(dir); err != nil {
 		return err
 	}
+	if earlier, err := trust.LoadIdentity(dir); err == nil && earlier.Holder().Role == pbs.ServerHost {
+		return fmt.Errorf("%s belongs to server %s: give the node a --dir of its own", dir, earlier.Holder().Name)
+	}
 	// A node joins again in its folder, and keeps its settings and its runs.
 	lock, err := claimFolder(dir)
 	if err != nil {
@@ -101,7 +105,7 @@ func join(command *cobra.Command, dir string, token trust.Token, name string, se
 		return err
 	}
 	identity, err := trust.LoadIdentity(dir)
-	if err != nil {
+	if err := errors.Join(err, markHome(dir)); err != nil {
 		return err
 	}
 	advice, err := conf.Announce(conf.ForCommands(dir, identity.Cluster()))

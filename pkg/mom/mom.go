@@ -108,6 +108,9 @@ func newAgent(dir string) (*agent, error) {
 	if dir, err = conf.OwnFolder(dir); err != nil {
 		return nil, err
 	}
+	if err := checkHome(dir); err != nil {
+		return nil, err
+	}
 	identity, identityErr := trust.LoadIdentity(dir)
 	program, programErr := os.Executable()
 	host, hostErr := os.Hostname()

@@ -3,6 +3,7 @@ package server
 import (
 	"archive/tar"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -82,7 +83,7 @@ func readBackup(backup io.Reader, use func(name string, content io.Reader) error
 
 // Restore sets up a cluster's only server from a backup, and returns the
 // cluster's name.
-func Restore(place *Place, backup io.ReadSeeker) (cluster string, founded store.Founded, err error) {
+func Restore(ctx context.Context, place *Place, backup io.ReadSeeker) (cluster string, founded store.Founded, err error) {
 	// The checksum comes last, and nothing is written before it has matched.
 	if err := readBackup(backup, func(string, io.Reader) error { return nil }); err != nil {
 		return "", founded, err
@@ -108,9 +109,20 @@ func Restore(place *Place, backup io.ReadSeeker) (cluster string, founded store.
 		}
 		cluster = authority.Certificate.Subject.CommonName
 		return place.found(authority, func(options store.Options) (err error) {
-			founded, err = store.Restore(options, described.Epoch, content)
+			founded, err = store.Restore(options, described.Epoch, content, func(view store.View) error { return checkStopped(ctx, view, authority) })
 			return err
 		})
 	})
 	return cluster, founded, err
+}
+
+// checkStopped keeps a restore from starting a second cluster beside the first.
+func checkStopped(ctx context.Context, view store.View, authority *trust.Authority) error {
+	ours := trust.Token{Authority: trust.Fingerprint(authority.Certificate.Raw)}
+	for _, address := range view.Roster().Addresses() {
+		if name := serverAt(ctx, address, ours); name != "" {
+			return fmt.Errorf("server %s is running, at %s: stop every server first or, to add this host to them, use pbsserver join", name, address)
+		}
+	}
+	return nil
 }

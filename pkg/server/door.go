@@ -152,6 +152,10 @@ func (s *server) acceptRaft(w http.ResponseWriter, r *http.Request, holder trust
 	if welcome == nil {
 		return pbs.ErrHostDenied.Because("server %s was removed, or the cluster has been restored without it", holder.Name)
 	}
+	// Two addresses may lead to one server, which must not count twice in a quorum.
+	if r.Header.Get(api.KeyHeader) != s.self.Key {
+		return pbs.ErrInvalidRequest.Because("another server, %s, answers at this address", s.self.Name)
+	}
 	conn, err := api.AcceptUpgrade(w, r)
 	if err != nil {
 		return err
@@ -160,8 +164,10 @@ func (s *server) acceptRaft(w http.ResponseWriter, r *http.Request, holder trust
 	return nil
 }
 
-func (s *server) dialRaft(ctx context.Context, address string, epoch uint64) (net.Conn, error) {
-	conn, err := link.Client(address, s.clientTLS).Upgrade(ctx, api.PathRaft, http.Header{api.EpochHeader: {strconv.FormatUint(epoch, 10)}})
+func (s *server) dialRaft(ctx context.Context, address, key string, epoch uint64) (net.Conn, error) {
+	// Whichever server answers checks the key, so that it can first say if this one is out of date.
+	header := http.Header{api.EpochHeader: {strconv.FormatUint(epoch, 10)}, api.KeyHeader: {key}}
+	conn, err := link.Client(address, s.identity.ClientConfig()).Upgrade(ctx, api.PathRaft, header)
 	if refusal, ok := errors.AsType[*pbs.Error](err); ok && refusal.Code == pbs.ErrHostDenied {
 		s.stop(errors.Join(errors.New(refusal.Detail), ErrExpelled))
 	}

@@ -62,6 +62,10 @@ func (l *leader) join(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// A repeated request is known by its key, and members' public keys are no secret.
+	if !trust.KeyIsProven(request.Key, request.Secret, request.Proof) {
+		return pbs.ErrUnauthorized.Because("the request is not signed with the key that it names: use pbsmom join or pbsserver join")
+	}
 	join, err := newJoin(request)
 	if err != nil {
 		return pbs.ErrBadValue.Because("%v", err)

@@ -6,7 +6,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -48,13 +47,12 @@ const drainTime = 5 * time.Second
 type server struct {
 	Options
 	*folder
-	host      string
-	store     *store.Store
-	clientTLS *tls.Config
-	relay     *link.Relay
-	accounts  trust.Accounts
-	mailer    *mail.Sender
-	visitors  visitors
+	host     string
+	store    *store.Store
+	relay    *link.Relay
+	accounts trust.Accounts
+	mailer   *mail.Sender
+	visitors visitors
 	// leader is set while this server leads and has applied all of its log. The
 	// relay's route names this server once it is ready for requests.
 	leader atomic.Pointer[leader]
@@ -79,13 +77,16 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err := s.renewCertificate(); err != nil {
 		s.Log.Error("cannot save the renewed certificate", "error", err)
 	}
-	s.clientTLS = s.identity.ClientConfig()
-	s.relay = link.NewRelay(s.clientTLS)
+	s.relay = link.NewRelay(s.identity.ClientConfig())
 	s.store, err = store.Open(store.Options{Dir: s.dir, Self: s.self, Level: s.Level, Log: s.Log, Dial: s.dialRaft, Observe: s.observe, Fatal: s.fatal})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.store.Close()) }()
+	// The others would never call it, and a copy of a folder would vote a second time.
+	if known := s.store.KnownAddress(); known != "" && known != s.self.Address {
+		return fmt.Errorf("%s/pbsserver.toml has the address %s, but server %s joined at %s: put that back or, to move or add a server, use pbsserver join with an empty folder", s.dir, s.self.Address, s.self.Name, known)
+	}
 	s.store.Read(s.checkExpulsion)
 	return s.serve(ctx)
 }
@@ -98,7 +99,7 @@ func (s *server) fatal(err error) {
 func (s *server) serve(ctx context.Context) error {
 	hosts, err := link.Listen(context.Background(), s.settings.Listen, s.identity.ServerConfig())
 	if err != nil {
-		return fmt.Errorf("%w: stop what uses that port, or change address or listen in %s/pbsserver.toml", err, s.dir)
+		return fmt.Errorf("%w: stop what uses that port, or set listen in %s/pbsserver.toml. If the address is wrong, a cluster's only server may change it there; any other needs pbsserver remove --server %s, and to join again with an empty folder", err, s.dir, s.self.Name)
 	}
 	defer hosts.Close()
 	commands := conf.ForCommands(s.dir, s.identity.Cluster())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -108,6 +109,19 @@ func Init(place *Place, config *pbs.Config) error {
 	return place.found(authority, func(options store.Options) error { return store.Create(options, config) })
 }
 
+// serverAt names the server of the token's cluster that answers at an address, if one does.
+func serverAt(ctx context.Context, address string, token trust.Token) string {
+	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	defer cancel()
+	conn, err := link.Dial(ctx, address, token.ClientConfig())
+	if err != nil {
+		return ""
+	}
+	defer conn.Close()
+	secured, _ := conn.(*tls.Conn)
+	return trust.HolderOf(secured.ConnectionState().PeerCertificates[0]).Name
+}
+
 // Join adds a server to the token's cluster, and returns the cluster's name.
 func Join(ctx context.Context, place *Place, token trust.Token) (cluster string, err error) {
 	if token.Role != pbs.ServerHost {
@@ -124,6 +138,9 @@ func Join(ctx context.Context, place *Place, token trust.Token) (cluster string,
 	})
 	if err != nil {
 		return "", err
+	}
+	if name := serverAt(ctx, place.Address, token); name != "" {
+		return "", fmt.Errorf("server %s answers at %s: give --address the address of this host, with a port that is free", name, place.Address)
 	}
 	key, joined, err := link.Join(ctx, token, api.Join{Name: place.Name, Address: place.Address, Level: state.Level})
 	if err != nil {

@@ -64,7 +64,7 @@ func (l *leader) probe(server pbs.Member) pbs.ServerStatus {
 	}
 	ctx, cancel := context.WithTimeout(l.running, probePatience)
 	defer cancel()
-	status, err := link.Client(server.Address, l.clientTLS).Self(ctx)
+	status, err := link.Client(server.Address, l.identity.ClientConfigFor(server.Key)).Self(ctx)
 	if err != nil {
 		return pbs.ServerStatus{Name: server.Name, Address: server.Address, Standing: pbs.Unreachable, Problem: err.Error()}
 	}

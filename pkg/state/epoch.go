@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	// After a gap, job numbers go on from a multiple of jobNumberStep. They skip
-	// one step, and lostJobsPerSecond for all the time that the gap may cover.
-	jobNumberStep     = 1_000_000
+	// After a gap, job numbers skip leastLostJobs, and lostJobsPerSecond for all
+	// the time that the gap may cover. Rounding the sum would give two restores
+	// of one backup the same numbers.
+	leastLostJobs     = 1_000_000
 	lostJobsPerSecond = 100
 	// An epoch is a time in seconds. Run numbers start from it shifted by this
 	// much, which leaves the epoch before a million runs for each of its seconds.
@@ -34,10 +35,13 @@ func (s *State) found(found *Found, lastKnown pbs.Time) {
 		return
 	}
 	roster.Gap = pbs.Gap{Since: lastKnown, Known: s.counters.LastRun, Fresh: max(pbs.RunID(found.Epoch<<epochRunShift), s.counters.LastRun+1)}
+	if earlier := s.roster.Gap; earlier.Fresh == s.counters.LastRun {
+		// No run has started since the last gap, whose runs may yet turn up.
+		roster.Gap.Known = earlier.Known
+	}
 	s.putRoster(roster)
 	s.counters.LastRun = roster.Gap.Fresh
-	lost := jobNumberStep + lostJobsPerSecond*uint64(s.now.Since(lastKnown).Seconds())
-	s.counters.NextJob = (s.NextJobNumber() + lost + jobNumberStep - 1) / jobNumberStep * jobNumberStep
+	s.counters.NextJob = s.NextJobNumber() + leastLostJobs + lostJobsPerSecond*uint64(s.now.Since(lastKnown).Seconds())
 	for _, job := range slices.Collect(s.JobsFrom(pbs.JobID{})) {
 		job = edit(job)
 		job.Unreconciled = true

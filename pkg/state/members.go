@@ -107,13 +107,15 @@ func (s *State) changeMembership(caller pbs.Caller, change *Membership) error {
 }
 
 // Admit returns the member that a host would become, or the refusal. A host
-// that repeats its request gets what it got before. It changes nothing.
+// that repeats its request gets what it got before, so it must have proved that
+// the key is its own. Admit changes nothing.
 func (s *State) Admit(join *Join, now pbs.Time) (*pbs.Member, error) {
 	member := join.Member
-	if earlier := s.Member(member.Role, member.Name); earlier != nil && earlier.Key == member.Key {
+	at := slices.IndexFunc(s.roster.Tokens, func(t pbs.Token) bool { return t.Hash == join.Token && t.Expires > now })
+	// A server has used its token up. A node's must hold, or its certificate would never expire.
+	if earlier := s.Member(member.Role, member.Name); earlier != nil && earlier.Key == member.Key && (at >= 0 || member.Role == pbs.ServerHost) {
 		return earlier, nil
 	}
-	at := slices.IndexFunc(s.roster.Tokens, func(t pbs.Token) bool { return t.Hash == join.Token && t.Expires > now })
 	if at < 0 {
 		return nil, pbs.ErrUnauthorized.Because("the token has expired, was used up or was withdrawn: make another with pbsserver token")
 	}

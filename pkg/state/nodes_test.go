@@ -105,7 +105,7 @@ func TestAfterARestoreNothingRunsAgainUnasked(t *testing.T) {
 	last := c.Counters().LastRun
 	restore(c, pbs.Day)
 	c.Expect("RRRHHHRH", going, ended, once, waiting, started, array, first, second)
-	if id := c.Submit(); id.Seq != 10_000_000 {
+	if id := c.Submit(); id.Seq != array.Seq+1+1_000_000+100*86_400 {
 		t.Errorf("the next job is %s", id)
 	}
 
@@ -132,6 +132,22 @@ func TestAfterARestoreNothingRunsAgainUnasked(t *testing.T) {
 	// A confirmed run is an ordinary one again.
 	report(c, "n1", pbs.Result{Run: c.Get(going).Run.ID, Status: pbs.ExitLost, Rebooted: true})
 	c.Expect("QH", going, ended)
+}
+
+func TestASecondRecoveryStillFindsTheRunsOfTheFirstGap(t *testing.T) {
+	c := statetest.New(t, 8)
+	started, last := c.Submit(), c.Counters().LastRun
+	restore(c, pbs.Minute)
+	restore(c, pbs.Minute)
+	nodeBack(c, state.NodeUp{Journal: "first", Earlier: []pbs.NotedRun{{ID: last + 1, Job: started, Nodes: []string{"n1"}}}})
+	c.Expect("R", started)
+}
+
+func TestTwoRestoresOfOneBackupGiveDifferentJobNumbers(t *testing.T) {
+	first, second := statetest.New(t), statetest.New(t)
+	restore(first, pbs.Minute)
+	restore(second, 2*pbs.Minute)
+	equal(t, "the numbers left to the first", second.NextJobNumber()-first.NextJobNumber(), 6000)
 }
 
 func TestTokens(t *testing.T) {
@@ -162,4 +178,5 @@ func TestTokens(t *testing.T) {
 	refused(t, join("server", "s3", "other", pbs.ServerHost), pbs.ErrUnauthorized, "used up")
 	c.Now = c.Now.Add(pbs.Hour)
 	refused(t, join("node", "n2", "k", pbs.ComputeHost), pbs.ErrUnauthorized, "expired")
+	refused(t, join("again", "n1", "second", pbs.ComputeHost), pbs.ErrUnauthorized, "expired")
 }

@@ -166,11 +166,29 @@ func TestEachRestoreOfACopyIsAnEpochOfItsOwn(t *testing.T) {
 		return err
 	}))
 	dir := t.TempDir()
-	founded, err := Restore(optionsFor(dir), f.Epoch(), &copied)
+	founded, err := Restore(optionsFor(dir), f.Epoch(), &copied, func(View) error { return nil })
 	must(t, err)
 	restored := open(t, dir)
 	defer restored.Close()
 	if id := restored.submit("", "", nil); restored.Epoch() <= f.Epoch() || founded.Jobs != 3 || id.Seq != founded.NextJobNumber || id.Seq < 1_000_004 {
 		t.Errorf("epoch %d after %d, %+v, and the next job is %s", restored.Epoch(), f.Epoch(), founded, id)
+	}
+}
+
+func TestRecoveryNeedsNoEntryThatTheSnapshotCovers(t *testing.T) {
+	f := create(t)
+	f.submit("", "", nil)
+	applied, _ := f.Progress()
+	must(t, f.node.AddNonvoter("absent/key", "absent:1", 0, 0).Error())
+	must(t, f.CatchUp(t.Context()))
+	must(t, f.node.Snapshot().Error())
+	f.submit("", "", nil)
+	// A server that is sent a snapshot has no earlier entries.
+	must(t, f.log.DeleteRange(0, applied+1))
+	must(t, f.Close())
+	must(t, os.Remove(f.statePath()))
+	founded, err := Recover(optionsFor(f.dir), func(View) error { return nil })
+	if err != nil || founded.Jobs != 2 {
+		t.Errorf("recovered %d jobs: %v", founded.Jobs, err)
 	}
 }

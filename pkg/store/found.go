@@ -36,8 +36,14 @@ func Create(options Options, config *pbs.Config) error {
 }
 
 // Restore makes a store from a copy of the state, which was taken in that epoch.
-func Restore(options Options, epoch uint64, content io.Reader) (Founded, error) {
-	return found(options, epoch, nil, func(s *Store) error { return s.loadCopy(content) })
+// It goes ahead if check accepts the state.
+func Restore(options Options, epoch uint64, content io.Reader, check func(View) error) (Founded, error) {
+	return found(options, epoch, nil, func(s *Store) error {
+		if err := s.loadCopy(content); err != nil {
+			return err
+		}
+		return check(View{State: s.state, store: s})
+	})
 }
 
 // Recover makes a stopped server the only one, with all that is in its log,
@@ -54,7 +60,8 @@ func Recover(options Options, check func(View) error) (Founded, error) {
 	if err := errors.Join(old.openSnapshots(), old.load()); err != nil {
 		return Founded{}, err
 	}
-	if _, err := old.restoreIfBehind(); err != nil {
+	covered, err := old.restoreIfBehind()
+	if err != nil {
 		return Founded{}, err
 	}
 	founded, err := found(options, old.epoch, nil, func(s *Store) error {
@@ -67,7 +74,7 @@ func Recover(options Options, check func(View) error) (Founded, error) {
 			return err
 		}
 		if old.log != nil {
-			if err := old.blame(logFile, s.replay(old.log)); err != nil {
+			if err := old.blame(logFile, s.replay(old.log, covered)); err != nil {
 				return err
 			}
 		}
@@ -95,9 +102,11 @@ func (s *Store) loadCopy(content io.Reader) error {
 	return nil
 }
 
-func (s *Store) replay(log *raftLog) error {
+// replay starts after the snapshot, which may end in entries that are raft's
+// own: the state does not count those, and the log need not have them.
+func (s *Store) replay(log *raftLog, covered uint64) error {
 	last, err := log.LastIndex()
-	for index := s.applied + 1; err == nil && index <= last; index++ {
+	for index := max(s.applied, covered) + 1; err == nil && index <= last; index++ {
 		var entry raft.Log
 		if err = log.GetLog(index, &entry); err == nil {
 			(*machine)(s).Apply(&entry)

@@ -31,8 +31,8 @@ type Options struct {
 	// Level is the highest level of the state machine that this server may apply.
 	Level int
 	Log   *slog.Logger
-	// Dial reaches the raft of another server of that epoch.
-	Dial func(ctx context.Context, address string, epoch uint64) (net.Conn, error)
+	// Dial reaches the raft of the server with that key, in that epoch.
+	Dial func(ctx context.Context, address, key string, epoch uint64) (net.Conn, error)
 	// Observe sees each command's changes, replayed ones too, before any reader
 	// does. It must not block, and may call only the View's methods.
 	Observe func(View, *state.Changes)

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,6 +36,7 @@ func optionsFor(dir string) Options {
 	return Options{
 		Dir: dir, Self: pbs.Member{Name: "server1", Role: pbs.ServerHost, Address: "here:1"}, Level: state.Level,
 		Log: slog.Default(), Observe: func(View, *state.Changes) {}, Fatal: func(err error) { panic(err) },
+		Dial: func(context.Context, string, string, uint64) (net.Conn, error) { return nil, net.ErrClosed },
 	}
 }
 

@@ -46,7 +46,12 @@ func (n *network) Accept() (net.Conn, error) {
 func (n *network) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(n.open, timeout)
 	defer cancel()
-	conn, err := n.store.options.Dial(ctx, string(address), n.store.epoch)
+	select {
+	case <-n.store.started:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	conn, err := n.store.options.Dial(ctx, string(address), n.store.keyAt(address), n.store.epoch)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/raft"
 
@@ -22,6 +23,24 @@ func (s *Store) seat(id raft.ServerID) raft.Server {
 		}
 	}
 	return raft.Server{Suffrage: raft.Nonvoter}
+}
+
+// keyAt is the key of the server that belongs at an address, or "".
+func (s *Store) keyAt(address raft.ServerAddress) (key string) {
+	for _, seat := range s.seats() {
+		if seat.Address == address {
+			_, key, _ = strings.Cut(string(seat.ID), "/")
+		}
+	}
+	return key
+}
+
+// KnownAddress is where the other servers look for this one, or "" if it knows of none.
+func (s *Store) KnownAddress() string {
+	if len(s.seats()) < 2 {
+		return ""
+	}
+	return string(s.seat(raftID(s.options.Self)).Address)
 }
 
 func (s *Store) voters() (count int) {

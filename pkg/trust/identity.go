@@ -99,6 +99,18 @@ func (i *Identity) ClientConfig() *tls.Config {
 	}
 }
 
+// ClientConfigFor accepts only the server whose key has that fingerprint.
+func (i *Identity) ClientConfigFor(key string) *tls.Config {
+	config := i.ClientConfig()
+	config.VerifyConnection = func(connection tls.ConnectionState) error {
+		if holder := HolderOf(connection.PeerCertificates[0]); Fingerprint(holder.Key) != key {
+			return fmt.Errorf("another server, %s, answers at this address", holder.Name)
+		}
+		return nil
+	}
+	return config
+}
+
 // ServerConfig accepts the cluster's hosts. It also lets in one without a
 // certificate, which may only present a token to get one.
 func (i *Identity) ServerConfig() *tls.Config {

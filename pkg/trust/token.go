@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"crypto/ed25519"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -12,7 +13,11 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-const tokenPrefix = "pbs1."
+const (
+	tokenPrefix = "pbs1."
+	// proofPrefix keeps a signature from a TLS handshake from passing for a proof.
+	proofPrefix = "peerbatch join "
+)
 
 // ErrWrongCluster means that a server is not of the cluster that made a token.
 var ErrWrongCluster = errors.New("it does not belong to the cluster that made the token")
@@ -67,4 +72,14 @@ func (t Token) ClientConfig() *tls.Config {
 			return err
 		},
 	}
+}
+
+// ProveKey shows, beside a token's secret, that a key is the joining host's own.
+func ProveKey(key ed25519.PrivateKey, secret string) []byte {
+	return ed25519.Sign(key, []byte(proofPrefix+secret))
+}
+
+// KeyIsProven checks what ProveKey made.
+func KeyIsProven(key ed25519.PublicKey, secret string, proof []byte) bool {
+	return len(key) == ed25519.PublicKeySize && ed25519.Verify(key, []byte(proofPrefix+secret), proof)
 }

@@ -74,7 +74,7 @@ func restoreCommand() *cobra.Command {
 			return err
 		}
 		defer backup.Close()
-		cluster, founded, err := server.Restore(place, backup)
+		cluster, founded, err := server.Restore(command.Context(), place, backup)
 		if err != nil {
 			return fmt.Errorf("restoring %s: %w", args[0], err)
 		}
