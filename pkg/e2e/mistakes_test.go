@@ -96,3 +96,12 @@ func TestARestoreBesideARunningServerIsRefused(t *testing.T) {
 	second.launch()
 	equal(t, "the exit status of a server from before the restore", second.exitStatus(), 4)
 }
+
+func TestAServerThatWasNeverCalledSaysSo(t *testing.T) {
+	c := startCluster(t)
+	late := c.host("late", "pbsserver", "run")
+	c.run("pbsserver", "join", c.token("--role", "server"), "--dir", late.folder, "--name", "late", "--address", freeAddress(t))
+	c.run("pbsserver", "remove", "--server", "late")
+	late.launch()
+	contains(t, "its status", late.try("pbsserver", "status").stdout, "no leader has called server late")
+}

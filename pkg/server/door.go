@@ -63,6 +63,8 @@ func (s *server) atLeader(w http.ResponseWriter, r *http.Request, voucher *link.
 		return link.TurnAway("server %s is stopping", s.self.Name)
 	case route.Address == "" && !s.store.HasRoom(0):
 		return link.TurnAway("no server leads, and the disk of %s is full: make room in %s", s.self.Name, s.dir)
+	case route.Address == "" && s.status().Applied == 0:
+		return link.TurnAway("no leader has called server %s since it joined: check that the others reach %s, and that pbsserver status there lists it", s.self.Name, s.self.Address)
 	case route.Address == "":
 		return link.TurnAway("no server leads: more than half of the servers must be running, and reach each other")
 	case route.Address == s.self.Address || voucher == nil:

@@ -54,11 +54,8 @@ func (s *State) found(found *Found, lastKnown pbs.Time) {
 // node has. It returns the ones that it has no job for.
 func (s *State) reconcile(host *Host, noted []pbs.NotedRun) (strays []pbs.RunID) {
 	has := map[pbs.RunID]bool{}
-	for _, run := range slices.SortedFunc(slices.Values(noted), func(a, b pbs.NotedRun) int { return cmp.Compare(b.ID, a.ID) }) {
+	for _, run := range noted {
 		has[run.ID] = true
-		if s.runs[run.ID] == nil && s.roster.Gap.Has(run.ID) && !s.adopt(host, run) {
-			strays = append(strays, run.ID)
-		}
 	}
 	for _, job := range s.runsLedBy(host) {
 		job = edit(job)
@@ -72,6 +69,12 @@ func (s *State) reconcile(host *Host, noted []pbs.NotedRun) (strays []pbs.RunID)
 			job.Unreconciled = false
 			s.trace(job, byNode, "Run confirmed by node %s", host.Name)
 			s.put(job)
+		}
+	}
+	// This comes second, since a job whose run is gone may have a later one here.
+	for _, run := range slices.SortedFunc(slices.Values(noted), func(a, b pbs.NotedRun) int { return cmp.Compare(b.ID, a.ID) }) {
+		if s.runs[run.ID] == nil && s.roster.Gap.Has(run.ID) && !s.adopt(host, run) {
+			strays = append(strays, run.ID)
 		}
 	}
 	return strays

@@ -143,6 +143,17 @@ func TestASecondRecoveryStillFindsTheRunsOfTheFirstGap(t *testing.T) {
 	c.Expect("R", started)
 }
 
+func TestARestoreFindsTheLaterRunOfAJobThatWasRunning(t *testing.T) {
+	c := statetest.New(t, 8)
+	rerun := c.Submit()
+	c.Start(rerun)
+	later := c.Counters().LastRun + 1
+	restore(c, pbs.Minute)
+	nodeBack(c, state.NodeUp{Journal: "first", Earlier: []pbs.NotedRun{{ID: later, Job: rerun, Nodes: []string{"n1"}}}})
+	c.Expect("R", rerun)
+	equal(t, "its run", c.Get(rerun).Run.ID, later)
+}
+
 func TestTwoRestoresOfOneBackupGiveDifferentJobNumbers(t *testing.T) {
 	first, second := statetest.New(t), statetest.New(t)
 	restore(first, pbs.Minute)
