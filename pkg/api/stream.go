@@ -74,7 +74,7 @@ func (s *Stream[Out, In]) Close() {
 	s.mu.Unlock()
 	// A TLS connection says goodbye, which can take seconds if nobody listens.
 	_ = s.conn.SetReadDeadline(time.Unix(1, 0))
-	go s.conn.Close() //nolint:errcheck // nothing is lost that the protocol does not repeat
+	go s.conn.Close() // nothing is lost that the protocol does not repeat
 }
 
 func (s *Stream[Out, In]) write() {

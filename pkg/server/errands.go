@@ -142,7 +142,7 @@ func (l *leader) assign(ctx context.Context, host pbs.HostRef, errand *api.Erran
 	case host.Name == l.self.Name:
 		return l.porter.Start(errand)
 	}
-	outcome, err := link.Client(member.Address, l.clientTLS).Assign(ctx, errand)
+	outcome, err := link.Client(member.Address, l.identity.ClientConfigFor(member.Key)).Assign(ctx, errand)
 	if err != nil {
 		return &api.ErrandOutcome{Problem: err.Error(), Passing: true}
 	}

@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	// After a gap, job numbers go on from a multiple of jobNumberStep. They skip
-	// one step, and lostJobsPerSecond for all the time that the gap may cover.
-	jobNumberStep     = 1_000_000
+	// After a gap, job numbers skip leastLostJobs, and lostJobsPerSecond for all
+	// the time that the gap may cover. Rounding the sum would give two restores
+	// of one backup the same numbers.
+	leastLostJobs     = 1_000_000
 	lostJobsPerSecond = 100
 	// An epoch is a time in seconds. Run numbers start from it shifted by this
 	// much, which leaves the epoch before a million runs for each of its seconds.
@@ -34,10 +35,13 @@ func (s *State) found(found *Found, lastKnown pbs.Time) {
 		return
 	}
 	roster.Gap = pbs.Gap{Since: lastKnown, Known: s.counters.LastRun, Fresh: max(pbs.RunID(found.Epoch<<epochRunShift), s.counters.LastRun+1)}
+	if earlier := s.roster.Gap; earlier.Fresh == s.counters.LastRun {
+		// No run has started since the last gap, whose runs may yet turn up.
+		roster.Gap.Known = earlier.Known
+	}
 	s.putRoster(roster)
 	s.counters.LastRun = roster.Gap.Fresh
-	lost := jobNumberStep + lostJobsPerSecond*uint64(s.now.Since(lastKnown).Seconds())
-	s.counters.NextJob = (s.NextJobNumber() + lost + jobNumberStep - 1) / jobNumberStep * jobNumberStep
+	s.counters.NextJob = s.NextJobNumber() + leastLostJobs + lostJobsPerSecond*uint64(s.now.Since(lastKnown).Seconds())
 	for _, job := range slices.Collect(s.JobsFrom(pbs.JobID{})) {
 		job = edit(job)
 		job.Unreconciled = true
@@ -54,11 +58,8 @@ func (s *State) reconcile(host *Host, noted []pbs.NotedRun) {
 	}
 	var strays []pbs.NotedRun
 	has := map[pbs.RunID]bool{}
-	for _, run := range slices.SortedFunc(slices.Values(noted), func(a, b pbs.NotedRun) int { return cmp.Compare(b.ID, a.ID) }) {
+	for _, run := range noted {
 		has[run.ID] = true
-		if s.runs[run.ID] == nil && s.roster.Gap.Has(run.ID) && len(run.Nodes) > 0 && !s.adopt(host, run) {
-			strays = append(strays, pbs.NotedRun{ID: run.ID, Job: run.Job, Nodes: run.Nodes[:1]})
-		}
 	}
 	for _, job := range runsGoingOn(host) {
 		job = edit(job)
@@ -72,6 +73,12 @@ func (s *State) reconcile(host *Host, noted []pbs.NotedRun) {
 			job.Unreconciled = false
 			s.trace(job, byNode, "Run confirmed by node %s", host.Name)
 			s.put(job)
+		}
+	}
+	// This comes second, since a job whose run is gone may have a later one here.
+	for _, run := range slices.SortedFunc(slices.Values(noted), func(a, b pbs.NotedRun) int { return cmp.Compare(b.ID, a.ID) }) {
+		if s.runs[run.ID] == nil && s.roster.Gap.Has(run.ID) && len(run.Nodes) > 0 && !s.adopt(host, run) {
+			strays = append(strays, pbs.NotedRun{ID: run.ID, Job: run.Job, Nodes: run.Nodes[:1]})
 		}
 	}
 	if len(strays)+len(host.Strays) > 0 {

@@ -75,7 +75,7 @@ func (s *Store) compactState() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Closing waits for a backup that may be reading the old file.
-	go s.file.Close() //nolint:errcheck // the file has no name any more
+	go s.file.Close() // the file has no name any more
 	s.file = fresh
 	return nil
 }

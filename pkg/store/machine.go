@@ -74,7 +74,7 @@ func (m *machine) Restore(content io.ReadCloser) error {
 		return err
 	}
 	// Closing waits for a snapshot that may be reading the old file.
-	go s.file.Close() //nolint:errcheck // the file has no name any more
+	go s.file.Close() // the file has no name any more
 	if err := s.load(); err != nil {
 		s.options.Fatal(err)
 	}

@@ -85,10 +85,10 @@ func FindScreen() (*Screen, error) {
 		return nil, fmt.Errorf("-X needs a display, but DISPLAY is %q: log in with ssh -X", name)
 	}
 	s := &Screen{network: "tcp", address: net.JoinHostPort(name[:colon], strconv.FormatUint(firstXPort+number, 10)), madeUp: make([]byte, cookieBytes)}
-	switch host := name[:colon]; {
-	case host == "" || host == "unix":
+	switch name[:colon] {
+	case "", "unix":
 		s.network, s.address = "unix", "/tmp/.X11-unix/X"+digits
-	case host == "localhost":
+	case "localhost":
 		// ssh files its cookie under the host's own name.
 		name = "unix:" + digits
 	}

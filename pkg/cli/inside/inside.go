@@ -63,27 +63,30 @@ func forwardSignals() *forwarder {
 	signal.Notify(signals, slices.DeleteFunc([]os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2}, signal.Ignored)...)
 	go func() {
 		for received := range signals {
-			number, _ := received.(syscall.Signal)
-			f.forward(number)
+			const signalBase = 128
+			if number, _ := received.(syscall.Signal); !f.forward(number) {
+				os.Exit(signalBase + int(number))
+			}
 		}
 	}()
 	return f
 }
 
-func (f *forwarder) forward(number syscall.Signal) {
-	const signalBase = 128
+// forward returns false if the signal is for the command itself.
+func (f *forwarder) forward(number syscall.Signal) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if number != syscall.SIGUSR1 && number != syscall.SIGUSR2 {
 		// A second one is for a task that cannot be reached.
 		if len(f.tasks) == 0 || f.last != 0 {
-			os.Exit(signalBase + int(number))
+			return false
 		}
 		f.last = number
 	}
 	for t := range f.tasks {
 		go t.Signal(number)
 	}
+	return true
 }
 
 // wait is Task.Wait with signals passed on meanwhile.
