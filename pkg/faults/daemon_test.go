@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/peerbatch/peerbatch/pkg/e2e/programs"
 )
 
 const restartPause = 100 * time.Millisecond
@@ -115,7 +117,7 @@ func (h *host) killAll() {
 		clean++
 		for _, pid := range h.processes() {
 			clean = 0
-			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
+			programs.Kill(pid)
 		}
 	}
 }
