@@ -20,6 +20,8 @@ type Guest struct {
 	// Node is empty for the first.
 	Node    string  `json:"node,omitzero"`
 	Meeting Meeting `json:"meeting"`
+	// Patient waits for a suspended job, as the job's own commands must.
+	Patient bool `json:"patient,omitzero"`
 }
 
 // Admitted answers a Guest.
@@ -31,6 +33,8 @@ type Admitted struct {
 type Attachment struct {
 	Job pbs.Ref `json:"job"`
 	PID int     `json:"pid"`
+	// Patient is as in Guest.
+	Patient bool `json:"patient,omitzero"`
 }
 
 // Presence is the users who have a job on a node.

@@ -28,10 +28,9 @@ const (
 const (
 	// AgentHold does nothing, and so stands for a job on all nodes but its first.
 	AgentHold = "hold"
-	// AgentGuest serves tasks until its caller leaves.
+	// AgentGuest serves tasks until its caller leaves, and ends as the last did.
+	// It is also the top process of an interactive job.
 	AgentGuest = "guest"
-	// AgentTerminal serves the one task of an interactive job, and ends as that does.
-	AgentTerminal = "terminal"
 )
 
 // Meeting is a secret that two processes share.

@@ -79,6 +79,9 @@ type Start struct {
 	Job         *pbs.Job        `json:"job"`
 	Script      []byte          `json:"script,omitzero"`
 	Environment pbs.Environment `json:"environment,omitzero"`
+	// SharesMachine is true if two of the job's nodes have one host name. A
+	// sister's part starts no launcher, and is not told.
+	SharesMachine bool `json:"shares_machine,omitzero"`
 	// Control is the run's first state. A run that is suspended already waits;
 	// one that is to be stopped ends unstarted, as if by SIGTERM.
 	Control Control `json:"control"`

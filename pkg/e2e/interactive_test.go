@@ -97,6 +97,9 @@ func TestAnInteractiveJob(t *testing.T) {
 	listed := c.await("0", "R")
 	equal(t, "the record", listed["interactive"]+listed["Rerunable"], "TrueFalse")
 
+	equal(t, "the record has the meeting", strings.Contains(c.run("qstat", "-fw", "0"), "PBS_MEETING"), false)
+	c.refuses(168, "no output files", "qmsg", "hello", "0")
+
 	visitor := c.console("qshell", "0")
 	visitor.press("echo in $PBS_JOBID; exit 3\r")
 	visitor.expect("in 0.head")
@@ -107,6 +110,23 @@ func TestAnInteractiveJob(t *testing.T) {
 	equal(t, "qsub", con.exitStatus(), 0)
 	c.finish("0", 7)
 	equal(t, "files", c.run("/bin/ls"), "job.sh\nsh\n")
+}
+
+func TestAProgramOnATerminalGetsItsTimeOfGrace(t *testing.T) {
+	c := startCluster(t)
+	c.qmgr("set queue workq kill_delay = 1000")
+	c.write("saver", "cd "+c.work+"; trap 'echo sav\"\"ing; "+until("go")+"; echo > saved; exit' TERM; echo up; while :; do sleep 0.05; done")
+	con := c.console("qsub", "-I", "-S", quickShell(c))
+	con.expect("ready")
+	con.press("sh " + c.work + "/saver\r")
+	con.expect("up\r")
+	c.run("qsig", "-s", "suspend", "0")
+	c.refuses(168, "it is suspended", "qshell", "0", "true")
+	c.run("qdel", "0")
+	con.expect("saving")
+	c.touch("go")
+	con.expect("completed")
+	equal(t, "the program has saved its state", exists(c.work+"/saved"), true)
 }
 
 func TestHowInteractiveJobsEnd(t *testing.T) {

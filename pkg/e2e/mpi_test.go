@@ -65,3 +65,25 @@ func TestMPI(t *testing.T) {
 		equal(t, "ranks after qdel", ranks(), 0)
 	}
 }
+
+func TestOpenMPIOnOneMachine(t *testing.T) {
+	c := startCluster(t, "--nodes", "2")
+	if _, err := exec.LookPath("mpicc.openmpi"); err != nil {
+		t.Skip("this needs Debian's libopenmpi-dev")
+	}
+	if output, err := exec.Command("mpicc.openmpi", "-o", filepath.Join(c.work, "ranks"), "testdata/mpi/ranks.c").CombinedOutput(); err != nil {
+		t.Fatalf("mpicc: %v\n%s", err, output)
+	}
+	for _, each := range []struct {
+		request, options string
+		ranks            int
+	}{
+		{"2:ncpus=2:mpiprocs=2,place=scatter", "", 4},
+		{"2:ncpus=4:mpiprocs=1:ompthreads=4", "", 2},
+		{"1:ncpus=3", "-np 3", 3},
+	} {
+		c.finish(c.sh("mpirun.openmpi --allow-run-as-root "+each.options+" ./ranks", "-l", "select="+each.request, "-o", "out", "-e", "errors"), 0)
+		equal(t, "ranks of "+each.request, strings.Count(c.read("out"), "rank "), each.ranks)
+		equal(t, "complaints about shared memory", strings.Contains(c.read("errors"), "shared memory"), false)
+	}
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,6 +131,23 @@ func TestALostSister(t *testing.T) {
 	equal(t, "a first run lives", c.lives("again") || c.lives("once"), false)
 	sister.launch()
 	equal(t, "runs", c.finish(again, 3)["run_count"], "2")
+}
+
+func TestARankOverItsMemoryOnASister(t *testing.T) {
+	c := startCluster(t, "--nodes", "2")
+	const greedy = "pbs_rsh node2 'dd if=/dev/zero bs=200M count=1 2>/dev/null | %s'; %s"
+	options := []string{"-l", "select=2:mem=64mb,place=scatter", "-j", "oe", "-o", "out"}
+	patient := c.sh(fmt.Sprintf(greedy, "sleep 300", "sleep 300"), options...)
+	contains(t, "the comment", c.finish(patient, -27)["comment"], "and exceeded resource mem on node node2")
+	contains(t, "the output", c.read("out"), "=>> PBS: job killed: mem ", "exceeded limit 65536kb on node node2\n")
+
+	if strings.Contains(c.run("pbsnodes", "node2"), "containment = tracking") {
+		t.Skip("only the kernel kills a rank before its node has noticed")
+	}
+	for _, end := range []string{"exit 0", "exit 137"} {
+		hasty := c.sh(fmt.Sprintf(greedy, "cat > /dev/null", end), options...)
+		contains(t, "the comment", c.finish(hasty, -27)["comment"], "and exceeded resource mem on node node2")
+	}
 }
 
 func TestReleasingNodes(t *testing.T) {

@@ -45,8 +45,8 @@ func (r *Run) Harmless() bool {
 	if r.Parts == nil || r.Parts.First == nil {
 		return false
 	}
-	first := r.Parts.First
-	return first.NeverStarted() || !first.Rebooted && first.Status != ExitCheckpointed && r.Parts.Failure == nil && (r.Stop == nil || !r.Stop.Requeue)
+	first, failure := r.Parts.First, r.Parts.Failure
+	return first.NeverStarted() || !first.Rebooted && first.Status != ExitCheckpointed && (failure == nil || failure.Breach != nil) && (r.Stop == nil || !r.Stop.Requeue)
 }
 
 // NeverStarted reports whether the run certainly had no process.

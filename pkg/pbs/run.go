@@ -160,8 +160,18 @@ type Result struct {
 	Kept bool `json:"kept,omitzero"`
 	// HostAway goes with an ExitRetry for want of the submit host.
 	HostAway bool `json:"host_away,omitzero"`
+	// Breach is set even if the run was being stopped by the time that it was noticed.
+	Breach *Breach `json:"breach,omitzero"`
 
 	Checkpoints []CheckpointNote `json:"checkpoints,omitzero"`
+}
+
+// Breach is a limit on memory that a run has broken on one node. Status and
+// Reason are as in Result, and Message is for the job's standard error.
+type Breach struct {
+	Status  int    `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
 }
 
 // ExecHost is exec_host: HOST/INDEX[*NCPUS] for each chunk. The job must have a Run.

@@ -80,3 +80,13 @@ func DigestOf(content []byte) Digest {
 	sum := sha256.Sum256(content)
 	return Digest(hex.EncodeToString(sum[:]))
 }
+
+// Without returns a copy that lacks a variable.
+func (e Environment) Without(unwanted string) (rest Environment) {
+	for name, value := range e.All() {
+		if name != unwanted {
+			rest = rest.With(name, value)
+		}
+	}
+	return rest
+}

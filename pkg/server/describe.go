@@ -83,7 +83,10 @@ func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 		if d.environments[digest] == nil {
 			d.environments[digest] = d.view.Content(digest)
 		}
-		status.Environment = d.environments[digest]
+		if status.Environment = d.environments[digest]; job.Spec.Interactive {
+			// With it, any node that speaks for the owner could take their terminal and display.
+			status.Environment = status.Environment.Without(api.MeetingVariable)
+		}
 	}
 	return status
 }

@@ -210,11 +210,7 @@ func controlOf(view store.View, job *pbs.Job, node string) *api.Control {
 		CPUTime:   pbs.Duration(job.Spec.Request.List.N(pbs.ResCPUTime)),
 		KillDelay: view.KillDelay(job),
 		Stop:      run.Ending() || run.Leaves(node),
-	}
-	if stop := run.Stop; stop != nil && stop.By != "" {
-		if control.Why = "deleted by " + stop.By; stop.Requeue {
-			control.Why = "requeued by " + stop.By
-		}
+		Why:       whyStopped(run),
 	}
 	if node == run.Node() {
 		control.Checkpoint = run.Checkpoints.Wanted
@@ -224,6 +220,38 @@ func controlOf(view store.View, job *pbs.Job, node string) *api.Control {
 		control.KillDelay = 0
 	}
 	return control
+}
+
+func whyStopped(run *pbs.Run) string {
+	switch stop := run.Stop; {
+	case stop != nil && stop.By != "" && stop.Requeue:
+		return "requeued by " + stop.By
+	case stop != nil && stop.By != "":
+		return "deleted by " + stop.By
+	case run.Parts == nil || run.Parts.Failure == nil:
+		return ""
+	case run.Parts.Failure.Breach != nil:
+		return run.Parts.Failure.Breach.Message
+	}
+	return run.Parts.Failure.Reason
+}
+
+// sharesMachine reports whether two of a run's nodes have one host name.
+func sharesMachine(view store.View, run *pbs.Run) bool {
+	nodes := run.Hosts()
+	if len(nodes) == 1 {
+		return false
+	}
+	machines := map[string]bool{}
+	for _, node := range nodes {
+		if host := view.Host(node); host != nil {
+			if machines[host.Mom] {
+				return true
+			}
+			machines[host.Mom] = true
+		}
+	}
+	return false
 }
 
 // walltimeOn is the limit that a node enforces. The first node ends a job in
@@ -246,7 +274,7 @@ func (n *nodeSessions) startOf(view store.View, job *pbs.Job, node string) *api.
 	}
 	start := &api.Start{Server: view.Config().Name, Job: job, Environment: content(&n.environment, job.Spec.Environment), Control: *controlOf(view, job, node)}
 	if node == job.Run.Node() {
-		start.Script = content(&n.script, job.Spec.Script)
+		start.Script, start.SharesMachine = content(&n.script, job.Spec.Script), sharesMachine(view, job.Run)
 	}
 	return start
 }

@@ -16,15 +16,16 @@ import (
 )
 
 // enter sends a delivery to one node of the caller's own running job. Not even
-// a manager may put a process into another's.
-func (l *leader) enter(c *call, command *state.Command, ref pbs.Ref, name string, fill func(store.View, *pbs.Job, *api.Delivery)) (node string, err error) {
+// a manager may put a process into another's. Only a patient caller waits for a
+// suspended job.
+func (l *leader) enter(c *call, command *state.Command, ref pbs.Ref, name string, patient bool, fill func(store.View, *pbs.Job, *api.Delivery)) (node string, err error) {
 	if err := l.confirm(c.Context()); err != nil {
 		return "", err
 	}
 	var answer <-chan string
 	l.describing(c.caller, func(d *describer) {
 		var job *pbs.Job
-		if job, node, err = d.ownPart(ref, name); err == nil {
+		if job, node, err = d.ownPart(ref, name, patient); err == nil {
 			delivery := &api.Delivery{ID: c.caller.User + ":" + cmp.Or(command.Request, rand.Text()), Run: job.Run.ID}
 			fill(d.view, job, delivery)
 			answer = l.nodes.deliver(node, delivery)
@@ -36,7 +37,7 @@ func (l *leader) enter(c *call, command *state.Command, ref pbs.Ref, name string
 	return node, awaitDelivery(c.Context(), node, answer)
 }
 
-func (d *describer) ownPart(ref pbs.Ref, name string) (*pbs.Job, string, error) {
+func (d *describer) ownPart(ref pbs.Ref, name string, patient bool) (*pbs.Job, string, error) {
 	job, refusal := d.one(ref)
 	switch {
 	case refusal != nil:
@@ -47,6 +48,8 @@ func (d *describer) ownPart(ref pbs.Ref, name string) (*pbs.Job, string, error) 
 		return nil, "", pbs.ErrInvalidRequest.Because("name a subjob, not the whole array")
 	case !job.State.Active() || job.Run.Ending():
 		return nil, "", pbs.ErrBadState.Because("it is not running")
+	case job.State == pbs.Suspended && !patient:
+		return nil, "", pbs.ErrBadState.Because("it is suspended: try again when qstat shows it as R")
 	}
 	node, err := d.view.NodeOf(job, cmp.Or(name, job.Run.Node()))
 	if err == nil && d.nodes.withholds(job.Run) {
@@ -77,9 +80,9 @@ func (l *leader) admitGuest(c *call, guest *api.Guest, command *state.Command) (
 	if len(guest.Meeting) < shortestMeeting || len(guest.Meeting) > longestMeeting {
 		return nil, pbs.ErrInvalidRequest.Because("a meeting needs a name of %d to %d characters", shortestMeeting, longestMeeting)
 	}
-	node, err := l.enter(c, command, guest.Job, guest.Node, func(view store.View, job *pbs.Job, delivery *api.Delivery) {
+	node, err := l.enter(c, command, guest.Job, guest.Node, guest.Patient, func(view store.View, job *pbs.Job, delivery *api.Delivery) {
 		delivery.Meeting = guest.Meeting
-		delivery.Guest = &api.Start{Server: view.Config().Name, Job: job, Environment: view.Content(job.Spec.Environment)}
+		delivery.Guest = &api.Start{Server: view.Config().Name, Job: job, Environment: view.Content(job.Spec.Environment), SharesMachine: sharesMachine(view, job.Run)}
 	})
 	return &api.Admitted{Node: node}, err
 }
@@ -91,7 +94,7 @@ func (l *leader) attach(c *call, attachment *api.Attachment, command *state.Comm
 	if attachment.PID <= 1 {
 		return none, pbs.ErrBadValue.Because("%d is no process of yours", attachment.PID)
 	}
-	_, err = l.enter(c, command, attachment.Job, c.host.Name, func(_ store.View, _ *pbs.Job, delivery *api.Delivery) {
+	_, err = l.enter(c, command, attachment.Job, c.host.Name, attachment.Patient, func(_ store.View, _ *pbs.Job, delivery *api.Delivery) {
 		delivery.Attach = attachment.PID
 	})
 	return none, err

@@ -51,6 +51,9 @@ func (a *acting) signal(job *pbs.Job) error {
 }
 
 func (a *acting) message(job *pbs.Job) error {
+	if job.Spec.Interactive {
+		return pbs.ErrBadState.Because("an interactive job has no output files")
+	}
 	a.deliver(job, "Message")
 	return nil
 }

@@ -33,7 +33,12 @@ func (s *State) endPart(job *pbs.Job, node string, result pbs.Result) {
 		for number, slot := range run.Slots {
 			run.Slots[number].Released = slot.Released || slot.Node == node
 		}
-	case !run.Ending():
+	case !run.Ending(), result.Breach != nil && run.Stop == nil && parts.Failure == nil && parts.First.Status >= 0:
+		// The kernel kills a rank at once, so the script may end before its node has noticed.
+		if breach := result.Breach; breach != nil {
+			result.Status, result.Reason, result.Breach = breach.Status, breach.Reason+" on node "+node, edit(breach)
+			result.Breach.Message += " on node " + node
+		}
 		if !strings.Contains(result.Reason, "node "+node) {
 			result.Reason = "on node " + node + ": " + cmp.Or(result.Reason, "the process that held it for the job was killed")
 		}
@@ -57,7 +62,7 @@ func (s *State) endPart(job *pbs.Job, node string, result pbs.Result) {
 func outcomeOf(parts *pbs.Parts) pbs.Result {
 	result, failure := *parts.First, parts.Failure
 	result.Usage = result.Usage.Plus(parts.Spent)
-	if failure == nil || result.Status == 0 {
+	if failure == nil || result.Status == 0 && failure.Breach == nil {
 		return result
 	}
 	nodesFault := failure.Rebooted || failure.Status == pbs.ExitRetry

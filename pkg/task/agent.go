@@ -31,14 +31,31 @@ type Agent struct {
 	last atomic.Int64
 	// terminals hang up when the caller has gone.
 	terminals sync.WaitGroup
-	attended  atomic.Bool
+	// attended is the latest task to have had a terminal.
+	attended atomic.Pointer[running]
 }
 
 // Busy reports whether a task is running.
 func (a *Agent) Busy() bool { return a.going.Load() > 0 }
 
 // HasTerminal reports whether a task has had a terminal.
-func (a *Agent) HasTerminal() bool { return a.attended.Load() }
+func (a *Agent) HasTerminal() bool { return a.attended.Load() != nil }
+
+// AtPrompt reports whether a login shell has its terminal to itself. Such a
+// shell ignores SIGTERM, and ends only by a hang-up.
+func (a *Agent) AtPrompt() bool {
+	r := a.attended.Load()
+	if r == nil || !r.login {
+		return false
+	}
+	foreground := r.cmd.Process.Pid
+	r.controlTerminal(func(fd int) {
+		if group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); err == nil {
+			foreground = int(group)
+		}
+	})
+	return foreground == r.cmd.Process.Pid
+}
 
 // Serve returns once the caller has gone, with the status of the last task.
 // Tasks without a terminal go on, as they would after ssh.
@@ -70,6 +87,7 @@ type running struct {
 	control, data, errors net.Conn
 	cmd                   *exec.Cmd
 	terminal              *os.File
+	login                 bool
 	// ended is true once a task with a terminal has, and lateReads counts the reads since.
 	ended     atomic.Bool
 	lateReads int
@@ -119,7 +137,7 @@ func (request *Request) command() *exec.Cmd {
 }
 
 func (r *running) run(request *Request, orders *json.Decoder) error {
-	r.cmd = request.command()
+	r.cmd, r.login = request.command(), len(request.Program) == 0 && request.Command == ""
 	r.cmd.Env = append(os.Environ(), request.Variables...)
 	if request.Cookie != nil {
 		display, err := openDisplay(r.session, request.Cookie)
@@ -157,7 +175,7 @@ func (r *running) runOnTerminal(size *Size, orders *json.Decoder) error {
 		return errors.Join(err, r.cmd.Process.Kill(), r.cmd.Wait())
 	}
 	r.terminal = os.NewFile(uintptr(fd), "terminal")
-	r.attended.Store(true)
+	r.attended.Store(r)
 	r.terminals.Go(func() {
 		r.obey(orders)
 		_ = r.terminal.Close() // the hang-up is all that matters
@@ -201,11 +219,16 @@ func (r *running) obey(orders *json.Decoder) {
 			_ = syscall.Kill(-r.cmd.Process.Pid, syscall.Signal(next.Signal)) // it may just have ended
 		}
 		if next.Resize != nil && r.terminal != nil {
-			if raw, err := r.terminal.SyscallConn(); err == nil {
-				_ = raw.Control(func(fd uintptr) { // a terminal that has gone needs no size
-					_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: next.Resize.Rows, Col: next.Resize.Columns})
-				})
-			}
+			r.controlTerminal(func(fd int) {
+				_ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: next.Resize.Rows, Col: next.Resize.Columns}) // it may just have hung up
+			})
 		}
+	}
+}
+
+// controlTerminal does nothing once the terminal has been hung up.
+func (r *running) controlTerminal(control func(fd int)) {
+	if raw, err := r.terminal.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { control(int(fd)) })
 	}
 }

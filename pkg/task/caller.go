@@ -45,7 +45,7 @@ func Over(conn *tunnel.Conn) (*Session, error) {
 // The session outlasts any outage of that node or of the servers, but not the job.
 func Enter(ctx context.Context, client *api.Client, job pbs.Ref, node string) (*Session, error) {
 	meeting := NewMeeting()
-	admitted, err := client.AdmitGuest(ctx, api.Guest{Job: job, Node: node, Meeting: meeting})
+	admitted, err := client.AdmitGuest(ctx, api.Guest{Job: job, Node: node, Meeting: meeting, Patient: client.Patience > 0})
 	if err != nil {
 		return nil, err
 	}

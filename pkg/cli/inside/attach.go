@@ -37,7 +37,7 @@ this node. It is then counted, suspended and killed with the job.`)
 			pids = append(pids, os.Getppid())
 		}
 		for _, pid := range pids {
-			if err := client.Attach(command.Context(), api.Attachment{Job: job, PID: pid}); err != nil {
+			if err := client.Attach(command.Context(), api.Attachment{Job: job, PID: pid, Patient: client.Patience > 0}); err != nil {
 				return err
 			}
 		}

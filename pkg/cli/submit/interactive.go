@@ -109,6 +109,8 @@ func (q *qsub) attend(client *api.Client, id string, t *terminal) error {
 		return waitErr
 	}
 	if status := ended.End.Status; ended.End.Deleted || status != nil && *status < 0 {
+		// The cursor may stand after a prompt.
+		fmt.Fprintln(out)
 		cli.Warnf(q.command, "%s", ended.Comment)
 	}
 	fmt.Fprintf(out, "\nqsub: job %s completed\n", id)

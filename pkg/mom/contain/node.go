@@ -255,17 +255,19 @@ func (n *Node) book(plan *launch.Plan) (*Cell, error) {
 			c.denied = append(c.denied, gpu.Device)
 		}
 	}
-	plan.GPUs, plan.Limits.Configured = n.describeGPUs(c.seat.GPUs), n.ulimits
+	plan.GPUs, plan.Limits.Configured = n.describeGPUs(c.seat.GPUs, plan.Shared != ""), n.ulimits
 	n.cells[c] = struct{}{}
 	return c, nil
 }
 
 // describeGPUs prefers UUIDs, since CUDA numbers only the devices that a process can open.
-func (n *Node) describeGPUs(numbers []int) (gpus []launch.GPU) {
+// MPICH gives every rank the first node's variables, so a job of several nodes
+// gets names that hold on each, where that is possible.
+func (n *Node) describeGPUs(numbers []int, severalNodes bool) (gpus []launch.GPU) {
 	for place, number := range numbers {
 		gpu := launch.GPU{Number: number, Name: fmt.Sprint(number)}
 		if number < len(n.settings.GPUs) {
-			if uuid := n.settings.GPUs[number].UUID; uuid != "" {
+			if uuid := n.settings.GPUs[number].UUID; uuid != "" && (!severalNodes || !n.fenced) {
 				gpu.Name = uuid
 			} else if n.fenced {
 				gpu.Name = fmt.Sprint(place)

@@ -61,3 +61,15 @@ func TestSettingsAreCheckedAndSurviveRewriting(t *testing.T) {
 		}
 	}
 }
+
+func TestHowAJobsGPUsAreNamed(t *testing.T) {
+	for _, each := range []struct {
+		fenced, severalNodes bool
+		want                 string
+	}{{false, false, "GPU-b"}, {false, true, "GPU-b"}, {true, false, "GPU-b"}, {true, true, "0"}} {
+		n := &Node{fenced: each.fenced, settings: settings{GPUs: []GPU{{UUID: "GPU-a"}, {UUID: "GPU-b"}}}}
+		if got := n.describeGPUs([]int{1}, each.severalNodes)[0].Name; got != each.want {
+			t.Errorf("%+v: got %q", each, got)
+		}
+	}
+}

@@ -24,7 +24,7 @@ func (n *Node) share(plan *Plan, job *pbs.Job) {
 		plan.Sandbox = false
 		plan.runAgent(api.AgentHold)
 	} else if job.Spec.Interactive {
-		plan.runAgent(api.AgentTerminal)
+		plan.runAgent(api.AgentGuest)
 	}
 }
 
@@ -37,25 +37,29 @@ func (p *Plan) runAgent(mode pbs.Text) {
 // ForGuest turns a job's plan into that of an agent which goes to a meeting.
 func (p *Plan) ForGuest(meeting api.Meeting) {
 	p.runAgent(api.AgentGuest)
-	var environment pbs.Environment
-	for name, value := range p.Environment.All() {
-		if name != api.MeetingVariable {
-			environment = environment.With(name, value)
-		}
-	}
-	p.Environment = environment.With(api.MeetingVariable, string(meeting))
+	p.Environment = p.Environment.Without(api.MeetingVariable).With(api.MeetingVariable, string(meeting))
 }
 
 // launcherVariables make MPI's launchers start their ranks inside the job, and
 // not by ssh. A submitter who has set one of them knows better.
-func (n *Node) launcherVariables(given pbs.Environment) []variable {
+func (n *Node) launcherVariables(start *api.Start) []variable {
 	rsh := n.Commands + "/pbs_rsh"
 	variables := []variable{
 		{"OMPI_MCA_plm_rsh_agent", rsh}, {"PRTE_MCA_plm_ssh_agent", rsh},
 		{"HYDRA_LAUNCHER", "rsh"}, {"HYDRA_LAUNCHER_EXEC", rsh},
 		{"I_MPI_HYDRA_BOOTSTRAP", "rsh"}, {"I_MPI_HYDRA_BOOTSTRAP_EXEC", rsh},
+		// Open MPI takes a host that is listed once for one with a slot for each core.
+		{"OMPI_MCA_orte_set_default_slots", "1"},
 	}
-	for name := range given.All() {
+	if start.Job.Spec.Request.List.N(pbs.ResMPIProcs) == 0 {
+		// The job has not said how many ranks it has, so -np may.
+		variables = append(variables, variable{"OMPI_MCA_rmaps_base_oversubscribe", "1"})
+	}
+	if start.SharesMachine {
+		// Open MPI names its shared memory by host name, and two nodes' ranks would overwrite each other's.
+		variables = append(variables, variable{"OMPI_MCA_btl", "self,tcp"})
+	}
+	for name := range start.Environment.All() {
 		variables = slices.DeleteFunc(variables, func(v variable) bool { return v.name == name })
 	}
 	return variables

@@ -3,7 +3,6 @@ package launch
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/files"
-	"github.com/peerbatch/peerbatch/pkg/mom/proc"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
@@ -261,22 +259,11 @@ func (l *Launcher) runHelper(ctx context.Context, t *thread, user User, program 
 	if _, err := streams[0].WriteAt(input, 0); err != nil || ctx.Err() != nil {
 		return nil, cmp.Or(err, ctx.Err())
 	}
-	origin := proc.Origin{Marker: rand.Text(), UID: user.UID}
-	family, err := l.spawn(t, user, origin, command{Path: program, Args: []string{program}, Env: []string{proc.MarkerVariable + "=" + origin.Marker}}, fds...)
-	if err != nil {
-		return nil, errors.Join(err, t.become(user))
-	}
-	select {
-	case <-family.Exited():
-	case <-ctx.Done():
-	}
-	family.Close()
-	if err := errors.Join(t.become(user), ctx.Err()); err != nil {
+	if status, err := l.runAsUser(ctx, t, user, command{Path: program, Args: []string{program}}, fds...); err != nil {
 		return nil, err
-	}
-	if status := *family.Status(); status != 0 {
+	} else if status != 0 {
 		said, _ := io.ReadAll(io.NewSectionReader(streams[2], 0, 200)) // the failure stands without its words
-		return nil, fmt.Errorf("status %d %q", ExitStatus(status), said)
+		return nil, fmt.Errorf("status %d %q", status, said)
 	}
 	return io.ReadAll(io.NewSectionReader(streams[1], 0, most))
 }

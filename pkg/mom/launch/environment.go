@@ -26,7 +26,7 @@ func (n *Node) environment(start *api.Start, account *trust.Account, shell strin
 		variable{"PATH", withFolder(cmp.Or(searched, defaultPath), n.Commands)},
 		variable{"PBS_CONF_FILE", n.ConfFile},
 	)
-	ours = append(ours, n.launcherVariables(start.Environment)...)
+	ours = append(ours, n.launcherVariables(start)...)
 	environment := make(pbs.Environment, 0, 1024+len(start.Environment))
 	for _, v := range ours {
 		environment = environment.With(v.name, v.value)

@@ -155,23 +155,31 @@ func (l *Launcher) copy(ctx context.Context, t *thread, user User, from, to stri
 	}
 	messages := os.NewFile(uintptr(fd), "cp")
 	defer messages.Close()
+	status, err := l.runAsUser(ctx, t, user, command{Path: "/bin/cp", Args: []string{"cp", "-RHTp", "--", from, to}}, fd, fd, fd)
+	if err != nil || status == 0 {
+		return err
+	}
+	said, _ := io.ReadAll(io.NewSectionReader(messages, 0, 500)) // the failure stands without its words
+	line, _, _ := bytes.Cut(said, []byte("\n"))
+	return fmt.Errorf("%s (status %d)", line, status)
+}
+
+// runAsUser runs a command until it or ctx ends, and leaves nothing of it
+// behind. The thread has the user's rights afterwards.
+func (l *Launcher) runAsUser(ctx context.Context, t *thread, user User, c command, fds ...int) (status int, err error) {
 	origin := proc.Origin{Marker: rand.Text(), UID: user.UID}
-	family, err := l.spawn(t, user, origin, command{
-		Path: "/bin/cp", Args: []string{"cp", "-RHTp", "--", from, to},
-		Env: []string{proc.MarkerVariable + "=" + origin.Marker},
-	}, fd, fd, fd)
+	c.Env = []string{proc.MarkerVariable + "=" + origin.Marker}
+	family, err := l.spawn(t, user, origin, c, fds...)
 	if err != nil {
-		return errors.Join(err, t.become(user))
+		return 0, errors.Join(err, t.become(user))
 	}
 	select {
 	case <-family.Exited():
 	case <-ctx.Done():
 	}
 	family.Close()
-	if err := errors.Join(t.become(user), ctx.Err()); err != nil || *family.Status() == 0 {
-		return err
+	if err := errors.Join(t.become(user), ctx.Err()); err != nil {
+		return 0, err
 	}
-	said, _ := io.ReadAll(io.NewSectionReader(messages, 0, 500)) // the failure stands without its words
-	line, _, _ := bytes.Cut(said, []byte("\n"))
-	return fmt.Errorf("%s (status %d)", line, ExitStatus(*family.Status()))
+	return ExitStatus(*family.Status()), nil
 }

@@ -89,18 +89,11 @@ func (r *run) seat(plan *launch.Plan) *launch.Failure {
 	return nil
 }
 
-// breach is a limit on memory that a run has broken.
-type breach struct {
-	Status  int    `json:"status"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-}
-
 // judge needs the lock. It keeps the first breach.
 func (r *run) judge(reading contain.Reading) {
-	over := func(resource string, status int, used, limit int64) *breach {
+	over := func(resource string, status int, used, limit int64) *pbs.Breach {
 		const kb = 1024
-		return &breach{status, "exceeded resource " + resource, fmt.Sprintf("%s %dkb exceeded limit %dkb", resource, (used+kb-1)/kb, limit/kb)}
+		return &pbs.Breach{Status: status, Reason: "exceeded resource " + resource, Message: fmt.Sprintf("%s %dkb exceeded limit %dkb", resource, (used+kb-1)/kb, limit/kb)}
 	}
 	switch {
 	case r.Breach != nil:
@@ -109,7 +102,7 @@ func (r *run) judge(reading contain.Reading) {
 	case reading.OverVMem > 0:
 		r.Breach = over(pbs.ResVMem, pbs.ExitOverVMem, reading.OverVMem, r.Seat.Share.VMem)
 	case reading.Crowded:
-		r.Breach = &breach{pbs.ExitOverMem, "the node ran out of memory", "the node ran out of memory: ask for what the job needs with -l mem"}
+		r.Breach = &pbs.Breach{Status: pbs.ExitOverMem, Reason: "the node ran out of memory", Message: "the node ran out of memory: ask for what the job needs with -l mem"}
 	}
 }
 

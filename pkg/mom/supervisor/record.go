@@ -29,7 +29,7 @@ type record struct {
 	Origin *proc.Origin `json:"origin,omitzero"`
 	// Seat is the run's share of the node, and Breach the limit on memory that it has broken.
 	Seat   *contain.Seat `json:"seat,omitzero"`
-	Breach *breach       `json:"breach,omitzero"`
+	Breach *pbs.Breach   `json:"breach,omitzero"`
 	// Joiners are the guests and the attached processes.
 	Joiners []proc.Joiner `json:"joiners,omitzero"`
 	// Site is set while there is something to clear away.

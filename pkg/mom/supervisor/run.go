@@ -114,7 +114,7 @@ func (r *run) applySuspension() {
 }
 
 func (r *run) result(status int, reason string) pbs.Result {
-	return pbs.Result{Run: r.id, Status: status, Reason: reason, Ended: pbs.TimeOf(time.Now()), Usage: r.Usage, Checkpoints: r.checkpointNotes()}
+	return pbs.Result{Run: r.id, Status: status, Reason: reason, Ended: pbs.TimeOf(time.Now()), Usage: r.Usage, Breach: r.Breach, Checkpoints: r.checkpointNotes()}
 }
 
 func (r *run) live(order *Start) {
