@@ -150,6 +150,18 @@ func TestARankOverItsMemoryOnASister(t *testing.T) {
 	}
 }
 
+func TestTasksStartInTheFolderOfDashD(t *testing.T) {
+	c := startCluster(t, "--nodes", "2")
+	c.finish(c.sh("pbsdsh -u -- pwd", append(twoNodes, "-d", c.work)...), 0)
+	equal(t, "the tasks' folders", c.read("out"), c.work+"\n"+c.work+"\n")
+
+	c.joinBlindNode()
+	c.run("pbsnodes", "-r", "node1")
+	unseen := c.folder("unseen")
+	c.finish(c.sh("pbsdsh -n 1 -- pwd", "-l", "select=1:host=node1+1:host=far", "-o", "out", "-d", unseen), 0)
+	equal(t, "a node is in a folder that it lacks", c.read("out") == unseen+"\n", false)
+}
+
 func TestReleasingNodes(t *testing.T) {
 	c := startCluster(t, "--nodes", "3")
 	job := c.sh(`pbs_rsh node3 "cd $PWD; sleep 1000 >/dev/null 2>&1 & echo \$! > rank"

@@ -53,7 +53,7 @@ type Plan struct {
 	// Job is the full id.
 	Job  string `json:"job"`
 	User User   `json:"user"`
-	// Dir is where the job starts. Unless it is Home, it must exist.
+	// Dir is where the job starts. Unless it is Home, it must exist on the first node.
 	Dir     pbs.Text `json:"dir"`
 	Home    pbs.Text `json:"home"`
 	Sandbox bool     `json:"sandbox,omitzero"`
@@ -141,11 +141,11 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 		return lookUp(plan.Environment, name)
 	}}
 	plan.Scripts, plan.Checkpointing = n.scripts(plan.Job, job), n.checkpointing(plan, job)
-	if n.share(plan, job); plan.Sister {
-		return plan, nil
-	}
 	if spec.InitDir != "" {
 		plan.Dir = pbs.Text(under(string(spec.WorkDir), job.ExpandPath(string(spec.InitDir), context)))
+	}
+	if n.share(plan, job); plan.Sister {
+		return plan, nil
 	}
 	if !spec.Interactive {
 		plan.Stdout, plan.Stderr = outputs(job, context)

@@ -248,7 +248,11 @@ func (a *attempt) prepareFolders() (err error) {
 		}
 		site.Dir = site.Sandbox
 	}
-	switch err := enter(string(site.Dir)); {
+	if err = enter(string(site.Dir)); err != nil && plan.Sister {
+		site.Dir = plan.Home
+		err = enter(string(site.Dir))
+	}
+	switch {
 	case err == nil:
 		return nil
 	case site.Dir != plan.Home:
