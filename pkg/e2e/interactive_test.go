@@ -166,6 +166,7 @@ func TestHowInteractiveJobsEnd(t *testing.T) {
 	con, id = start()
 	con.expect("ready")
 	must(t, con.cmd.Process.Signal(syscall.SIGHUP))
+	con.expect("closed by a signal")
 	c.await(id, "F")
 
 	con, id = start()

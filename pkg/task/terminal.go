@@ -19,13 +19,13 @@ func sizeOf(terminal *os.File) Size {
 }
 
 // RunOnTerminal lends this process's terminal to a task until that ends. Keys
-// such as Ctrl-C act there, and not here.
-func (s *Session) RunOnTerminal(request Request, keyboard *os.File, screen io.Writer) (int, error) {
+// such as Ctrl-C act there, and not here. It takes over the channel of
+// signals, so that a caller which has been catching them loses none in between.
+func (s *Session) RunOnTerminal(request Request, keyboard *os.File, screen io.Writer, signals chan os.Signal) (int, error) {
 	request.Terminal = new(sizeOf(keyboard))
 	if kind := os.Getenv("TERM"); kind != "" {
 		request.Variables = append(request.Variables, "TERM="+kind)
 	}
-	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
 	defer signal.Stop(signals)
 	cooked, err := term.MakeRaw(int(keyboard.Fd()))

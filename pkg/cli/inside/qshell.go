@@ -58,7 +58,7 @@ the program's, or 255. On a terminal, ~. at the start of a line disconnects.`)
 
 func visit(command *cobra.Command, session *task.Session, request task.Request) (int, error) {
 	if cli.IsTerminal(os.Stdin) && cli.IsTerminal(command.OutOrStdout()) {
-		return session.RunOnTerminal(request, os.Stdin, command.OutOrStdout())
+		return session.RunOnTerminal(request, os.Stdin, command.OutOrStdout(), make(chan os.Signal, 1))
 	}
 	signals := forwardSignals()
 	t, err := session.Start(request, command.InOrStdin(), command.OutOrStdout(), command.ErrOrStderr())

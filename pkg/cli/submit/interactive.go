@@ -76,6 +76,7 @@ func (q *qsub) attend(client *api.Client, id string, t *terminal) error {
 	out := q.command.OutOrStdout()
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGQUIT)
+	defer signal.Stop(signals)
 	fmt.Fprintf(out, "qsub: waiting for job %s to start\n", id)
 	going, end := context.WithCancel(q.command.Context())
 	defer end()
@@ -90,7 +91,6 @@ func (q *qsub) attend(client *api.Client, id string, t *terminal) error {
 		fmt.Fprintf(out, "Job %s is being deleted\n", id)
 		return q.abandon(client, ref)
 	}
-	signal.Stop(signals)
 	select {
 	case <-conn.Met():
 		fmt.Fprintf(out, "qsub: job %s ready\n\n", id)
@@ -100,7 +100,7 @@ func (q *qsub) attend(client *api.Client, id string, t *terminal) error {
 		}
 		return q.exitAs(ended, id)
 	}
-	if err := q.converse(conn, t); err != nil && !errors.Is(err, task.ErrLost) {
+	if err := q.converse(conn, t, signals); err != nil && !errors.Is(err, task.ErrLost) {
 		cli.Warnf(q.command, "%v", err)
 		// The job may be suspended, and unable to see that nobody is there.
 		_ = q.abandon(client, ref)
@@ -137,7 +137,7 @@ func (q *qsub) awaitStart(going context.Context, conn *tunnel.Conn, signals <-ch
 	}
 }
 
-func (q *qsub) converse(conn *tunnel.Conn, t *terminal) error {
+func (q *qsub) converse(conn *tunnel.Conn, t *terminal, signals chan os.Signal) error {
 	session, err := task.Over(conn)
 	if err != nil {
 		return err
@@ -147,6 +147,6 @@ func (q *qsub) converse(conn *tunnel.Conn, t *terminal) error {
 	if t.screen != nil {
 		session.Show(&request, t.screen)
 	}
-	_, err = session.RunOnTerminal(request, os.Stdin, q.command.OutOrStdout())
+	_, err = session.RunOnTerminal(request, os.Stdin, q.command.OutOrStdout(), signals)
 	return err
 }
