@@ -60,7 +60,10 @@ func (h *host) plugIn(number int) {
 // senders get no error, as with a real partition. Each id has a table of its own.
 func (h *host) ignore(id int, others ...*host) (hear func()) {
 	nft := func(format string, args ...any) {
-		if err := configure(h.tool(h.cluster.open, "nft", "-f", "-"), fmt.Sprintf(format, args...)); err != nil {
+		cmd := h.tool(h.cluster.open, "nft", "-f", "-")
+		// It stands for the network, so a reboot of the host must not take it for one of its processes.
+		cmd.Env = nil
+		if err := configure(cmd, fmt.Sprintf(format, args...)); err != nil {
 			h.cluster.t.Error(err)
 		}
 	}
