@@ -72,7 +72,7 @@ func TestARepeatedRequestDoesNotRunTheHookAgain(t *testing.T) {
 		t.Skip("this needs curl")
 	}
 	c := startCluster(t)
-	c.qmgr("set server submit_hook = " + c.siteScript("hook", `{ cat; echo; } | tee -a seen | grep -q '"Job_Name":"bad"' && echo '{"reject": "no"}'; exit 0`))
+	c.qmgr("set server submit_hook = " + c.siteScript("hook", `job=$(cat); printf '%s\n' "$job" >> seen; printf %s "$job" | grep -q '"Job_Name":"bad"' && echo '{"reject": "no"}'; exit 0`))
 	post := func(request, name string) string {
 		body := `{"workdir": "/", "hold": true, "program": ["/bin/true"], "settings": [{"name": "Job_Name", "value": "` + name + `"}]}`
 		return c.try(curl, "-sS", "--unix-socket", filepath.Join(c.dir, "pbs.sock"), "-H", "Idempotency-Key: "+request, "-d", body, "http://localhost/v1/jobs").stdout

@@ -448,13 +448,13 @@ func TestNodeKeepsEveryStatusWhileItsSupervisorIsUpgraded(t *testing.T) {
 	id := c.sh("echo $PBS_ARRAY_INDEX >> ran; sleep 0.0$((PBS_ARRAY_INDEX % 10)); exit $PBS_ARRAY_INDEX",
 		"-J", fmt.Sprintf("1-%d", tasks), "-o", os.DevNull, "-e", os.DevNull)
 	upgrades := 0
-	c.eventually("every task has started", func() bool {
+	// Each waits for more tasks, or upgrades could leave no time to start any.
+	for started := 0; started < tasks; started = len(nodePIDs(c, "ran", min(started+4, tasks))) {
 		// The mom, whose connection ends, then has it change back.
 		if supervisor.Upgrade(t.Context(), filepath.Join(c.dir, "mom1"), release) == nil {
 			upgrades++
 		}
-		return len(nodePIDs(c, "ran", 1)) >= tasks
-	})
+	}
 	c.await(id, "F")
 	if upgrades < 2 || nodeSupervisor(c) != watcher {
 		t.Errorf("after %d upgrades the supervisor is %d, and was %d", upgrades, nodeSupervisor(c), watcher)

@@ -99,7 +99,8 @@ func (s *servers) keepCalling(ctx context.Context, address string) {
 			wait = refusedRedial
 		}
 		if err == nil {
-			logged = ""
+			// The server was there, however soon the session ended.
+			logged, wait = "", min(wait, longestPause)
 		} else if err = cmp.Or(s.identity.CheckExpiry(), err); ctx.Err() == nil {
 			s.complain(err)
 			if wait >= longestRedial && err.Error() != logged {
