@@ -135,7 +135,7 @@ func (c *cluster) awaitVoters(count int) (status clusterStatus) {
 		}
 		voters := 0
 		for _, server := range status.Servers {
-			if server.Standing == pbs.Leader || server.Standing == pbs.Follower {
+			if server.Serves() {
 				voters++
 			}
 		}

@@ -105,17 +105,23 @@ func TestAFrozenNodeIsMarkedDownAndComesBack(t *testing.T) {
 	equal(t, "the job that was given up ran", exists(filepath.Join(c.work, "runs")), false)
 }
 
+// joinBrokenNode adds a node that starts no job until the folder "scratch" is back.
+func (c *cluster) joinBrokenNode(name string) {
+	c.t.Helper()
+	node := c.joinNode(name)
+	node.signal(syscall.SIGTERM)
+	settings, err := conf.ReadMom(node.folder)
+	must(c.t, err)
+	settings.Scratch = filepath.Dir(c.write("scratch/file", ""))
+	must(c.t, settings.Write(node.folder))
+	node.launch()
+	c.awaitNode(name, "free")
+	must(c.t, os.RemoveAll(settings.Scratch))
+}
+
 func TestANodeThatCannotStartJobsGoesOffline(t *testing.T) {
 	c := startCluster(t)
-	far := c.joinNode("far")
-	far.signal(syscall.SIGTERM)
-	settings, err := conf.ReadMom(far.folder)
-	must(t, err)
-	settings.Scratch = filepath.Dir(c.write("scratch/file", ""))
-	must(t, settings.Write(far.folder))
-	far.launch()
-	c.awaitNode("far", "free")
-	must(t, os.RemoveAll(settings.Scratch))
+	c.joinBrokenNode("far")
 	equal(t, "runs", c.finish(c.sh("exit 5"), 5)["run_count"], "4")
 	contains(t, "the node", c.awaitNode("far", "offline"), "3 jobs in a row failed to start", "TMPDIR")
 }

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/peerbatch/peerbatch/pkg/conf"
 )
 
 var twoNodes = []string{"-l", "select=2:ncpus=2:mpiprocs=2,place=scatter", "-j", "oe", "-o", "out"}
@@ -95,15 +93,7 @@ func TestTasksOutlastTheDaemons(t *testing.T) {
 
 func TestAJobStartsOnAllItsNodesOrOnNone(t *testing.T) {
 	c := startCluster(t)
-	sister := c.joinNode("sister")
-	sister.signal(syscall.SIGTERM)
-	settings, err := conf.ReadMom(sister.folder)
-	must(t, err)
-	settings.Scratch = filepath.Dir(c.write("scratch/file", ""))
-	must(t, settings.Write(sister.folder))
-	sister.launch()
-	c.awaitNode("sister", "free")
-	must(t, os.RemoveAll(settings.Scratch))
+	c.joinBrokenNode("sister")
 	job := c.sh("echo ran >> runs", append(twoNodes, "-r", "n")...)
 	c.awaitNode("sister", "offline")
 	c.await(job, "Q")

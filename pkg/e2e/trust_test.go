@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"path/filepath"
 	"strconv"
@@ -24,10 +22,9 @@ import (
 
 func freeAddress(t *testing.T) string {
 	t.Helper()
-	probe, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.1:0", 1+rand.IntN(254), rand.IntN(256)))
+	address, err := link.FreeLoopbackAddress()
 	must(t, err)
-	defer probe.Close()
-	return probe.Addr().String()
+	return address
 }
 
 func (h *host) identity() *trust.Identity {

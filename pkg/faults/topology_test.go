@@ -230,7 +230,7 @@ func (c *cluster) status() (status clusterStatus, err error) {
 // serving reports whether every server has its vote, and a scheduler plans.
 func (s clusterStatus) serving() bool {
 	return s.Scheduler && len(s.Servers) == serverCount && !slices.ContainsFunc(s.Servers, func(server pbs.ServerStatus) bool {
-		return server.Standing != pbs.Leader && server.Standing != pbs.Follower
+		return !server.Serves()
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"syscall"
 	"time"
@@ -57,6 +59,16 @@ func Listen(ctx context.Context, address string, config *tls.Config) (net.Listen
 		return host, err
 	}
 	return tls.NewListener(&fairListener[string]{Listener: listener, most: MostConnectionsPerHost, partyOf: host}, config), nil
+}
+
+// FreeLoopbackAddress is on a loopback address of its own, where no outgoing
+// connection and no other cluster takes the port while a server is down.
+func FreeLoopbackAddress() (string, error) {
+	probe, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254)))
+	if err != nil {
+		return "", err
+	}
+	return probe.Addr().String(), probe.Close()
 }
 
 // Until is a connection that is also closed when ctx ends.

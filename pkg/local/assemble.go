@@ -2,9 +2,6 @@ package local
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"reflect"
 	"slices"
@@ -55,19 +52,9 @@ func (c *cluster) assemble(ctx context.Context) error {
 
 func (c *cluster) isSetUp(name string) bool { return link.CheckUnused(c.path(name)) != nil }
 
-// freeAddress is on a loopback address of the server's own, where no outgoing
-// connection and no other cluster takes the port while the server is down.
-func freeAddress() (string, error) {
-	probe, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254)))
-	if err != nil {
-		return "", err
-	}
-	return probe.Addr().String(), probe.Close()
-}
-
 func (c *cluster) place(number int) (*server.Place, error) {
 	name := numbered("server", number)
-	address, err := freeAddress()
+	address, err := link.FreeLoopbackAddress()
 	return &server.Place{Dir: c.path(name), Name: name, Address: address}, err
 }
 

@@ -151,5 +151,5 @@ func (c *cluster) whole(ctx context.Context) bool {
 		return false
 	}
 	members, err := c.client.Members(ctx)
-	return err == nil && !slices.ContainsFunc(members.Servers, func(s pbs.ServerStatus) bool { return s.Standing != pbs.Leader && s.Standing != pbs.Follower })
+	return err == nil && !slices.ContainsFunc(members.Servers, func(s pbs.ServerStatus) bool { return !s.Serves() })
 }

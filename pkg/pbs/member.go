@@ -111,6 +111,9 @@ type ServerStatus struct {
 	Problem  string `json:"problem,omitzero"`
 }
 
+// Serves reports whether the server runs, has its vote and knows of no election.
+func (s ServerStatus) Serves() bool { return s.Standing == Leader || s.Standing == Follower }
+
 // The standings.
 const (
 	Leader      = "leader"

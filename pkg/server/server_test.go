@@ -2,10 +2,7 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +14,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/conf"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/state/statetest"
@@ -34,10 +32,9 @@ func must(t *testing.T, err error) {
 }
 
 func newPlace(t *testing.T, name string) *Place {
-	probe, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.1:0", 1+rand.IntN(254), rand.IntN(256)))
+	address, err := link.FreeLoopbackAddress()
 	must(t, err)
-	defer probe.Close()
-	return &Place{Dir: filepath.Join(t.TempDir(), name), Name: name, Address: probe.Addr().String()}
+	return &Place{Dir: filepath.Join(t.TempDir(), name), Name: name, Address: address}
 }
 
 // release runs a server as if its program had that level.
@@ -98,7 +95,7 @@ func (c *trio) await(what string, holds func(*api.Members) bool) *api.Members {
 }
 
 func allVote(members *api.Members) bool {
-	return !slices.ContainsFunc(members.Servers, func(s pbs.ServerStatus) bool { return s.Standing != pbs.Leader && s.Standing != pbs.Follower })
+	return !slices.ContainsFunc(members.Servers, func(s pbs.ServerStatus) bool { return !s.Serves() })
 }
 
 func TestANewLevelTakesEffectOnlyOnceEveryServerHasIt(t *testing.T) {
