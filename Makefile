@@ -55,9 +55,11 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x -parallel 1 "./$${file%/*}" || exit; \
 	done
 
+# The linter's cache is keyed by content but holds paths, so one that is shared
+# between checkouts reports files of the others.
 lint:
 	go vet ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint" golangci-lint run
 
 bench: build
 	go run ./scripts/bench --bin $(BIN) $(BENCH_FLAGS)
