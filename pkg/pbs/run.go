@@ -59,6 +59,8 @@ const (
 type Suspension struct {
 	Since Time      `json:"since"`
 	By    Suspender `json:"by"`
+	// Due is when the scheduler plans to resume the run, if it has a plan.
+	Due Time `json:"due,omitzero"`
 	// Node goes with ByNode.
 	Node string `json:"node,omitzero"`
 }

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
@@ -85,7 +86,7 @@ func (r *round) start(c candidate) *pbs.Job {
 
 // unpromised leaves out the CPUs that earlier jobs are waiting for.
 func (r *round) unpromised() state.Fitting {
-	fitting := state.Fitting{Closed: r.kept}
+	fitting := state.Fitting{Hosts: r.hostsBut(r.kept)}
 	if len(r.promised) > 0 {
 		fitting.SpareCPUs = func(host *state.Host) int64 { return -r.promised[host.Name] }
 	}
@@ -134,7 +135,7 @@ func (r *round) guardAgainstStarving(record, job *pbs.Job) {
 	for _, host := range r.state.Hosts() {
 		outOfService[host.Name] = !host.InService()
 	}
-	if nodes := r.state.Fit(job, state.Fitting{Idle: true, Closed: outOfService}); nodes != nil {
+	if nodes := r.state.Fit(job, state.Fitting{Idle: true, Hosts: r.hostsBut(outOfService)}); nodes != nil {
 		r.starving, r.kept = job, map[string]bool{}
 		for _, node := range nodes {
 			r.kept[node] = true
@@ -157,4 +158,11 @@ func (r *round) resume(c candidate) {
 	for node, cpus := range needs {
 		r.promised[node] += cpus
 	}
+}
+
+func (r *round) hostsBut(closed map[string]bool) []*state.Host {
+	if closed == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.state.Hosts()), func(host *state.Host) bool { return closed[host.Name] })
 }

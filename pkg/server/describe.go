@@ -213,8 +213,8 @@ func (d *describer) whyQueued(job *pbs.Job, class state.Class) string {
 	if why := cmp.Or(d.view.NeverRuns(job), d.view.Barred(job)); why != "" {
 		return why
 	}
-	if d.view.Fit(job, state.Fitting{}) == nil {
-		return state.NotRunning + d.view.Shortage(job, state.Fitting{})
+	if d.view.Fit(job, state.Fitting{Now: d.now}) == nil {
+		return state.NotRunning + d.view.Shortage(job, state.Fitting{Now: d.now})
 	}
 	if !d.scheduler.connected() {
 		return state.NotRunning + "No scheduler is connected"

@@ -46,7 +46,7 @@ func (s *State) put(job *pbs.Job) {
 }
 
 func (s *State) putNode(name string, node *pbs.Node) {
-	s.hosts.put(name, node)
+	s.calendar.putNode(name, node)
 	s.changes.Nodes = append(s.changes.Nodes, NodeChange{Name: name, Node: node})
 }
 
@@ -58,14 +58,8 @@ func (s *State) putConfig(config *pbs.Config) {
 // loadConfig installs settings, and recounts only the parts of the ledger
 // whose meaning they change.
 func (s *State) loadConfig(config *pbs.Config) {
-	old := s.config
 	s.config = config
-	if !slices.Equal(old.Resources, config.Resources) {
-		for _, job := range s.runs {
-			s.hosts.post(old, job, -1)
-			s.hosts.post(config, job, +1)
-		}
-	}
+	s.calendar.configure(config)
 	if s.meters.configure(config) {
 		for job := range s.JobsFrom(pbs.JobID{}) {
 			s.meters.post(job, +1)
@@ -139,7 +133,7 @@ func (s *State) Load(update *Update) []JobChange {
 		s.loadConfig(update.Config)
 	}
 	for _, change := range update.Nodes {
-		s.hosts.put(change.Name, change.Node)
+		s.calendar.putNode(change.Name, change.Node)
 	}
 	for _, receipt := range update.Receipts {
 		s.receipts.add(receipt)

@@ -10,13 +10,21 @@ import (
 
 // Fitting says what a search for nodes may assume.
 type Fitting struct {
+	// Now is the present, for a reader outside a command or a rehearsal.
+	Now pbs.Time
+	// From is when the job would start; 0 is now. Length is how long it would
+	// run; 0 is as long as it may.
+	From   pbs.Time
+	Length pbs.Duration
+	// Hosts, if set, has the only nodes to try, in the order to try them.
+	Hosts []*Host
 	// SpareCPUs, if set, adjusts a node's free CPUs: up for those of jobs that
 	// could be suspended, down for those that are promised to another job.
 	SpareCPUs func(*Host) int64
-	// Idle imagines every node in service and without jobs.
+	// Idle imagines every node in service and without jobs or bookings.
 	Idle bool
-	// Closed names nodes to leave alone.
-	Closed map[string]bool
+	// Unbooked leaves bookings out.
+	Unbooked bool
 }
 
 // search is one attempt to place a job's chunks.
@@ -25,36 +33,76 @@ type search struct {
 	state   *State
 	job     *pbs.Job
 	request *pbs.Request
+	period  pbs.Period
+	demands []demand
+	// queueHasNodes is true if some nodes are tied to the job's queue.
+	queueHasNodes bool
 	// taken is what the chunks placed so far use on each node.
-	taken map[*Host]map[string]int64
+	taken   map[*Host]amounts
+	scratch amounts
 }
 
 func (s *State) newSearch(job *pbs.Job, fitting Fitting) *search {
-	return &search{Fitting: fitting, state: s, job: job, request: job.Spec.Request}
+	fitting.Now = max(fitting.Now, s.now)
+	request, from := job.Spec.Request, max(fitting.From, fitting.Now)
+	if fitting.Hosts == nil {
+		fitting.Hosts = s.Hosts()
+	}
+	return &search{
+		Fitting: fitting, state: s, job: job, request: request,
+		period:  pbs.Period{From: from, To: from.Add(cmp.Or(fitting.Length, request.Longest()))},
+		demands: s.calendar.columns.demands(request), scratch: make(amounts, len(s.calendar.columns)),
+		queueHasNodes: s.calendar.tied[job.Queue] > 0,
+	}
 }
 
 // Fit finds a node for each of a job's chunks, first fit. It returns nil if
 // there is no room.
-func (s *State) Fit(job *pbs.Job, fitting Fitting) []string {
-	f := s.newSearch(job, fitting)
+func (s *State) Fit(job *pbs.Job, fitting Fitting) []string { return s.newSearch(job, fitting).fit() }
+
+func (f *search) fit() []string {
 	place := f.request.Place
-	if place.Arrangement != pbs.Pack && place.Group == "" {
-		return f.fill(s.Hosts())
-	}
-	if place.Arrangement == pbs.Pack {
-		for i := range s.Hosts() {
-			if nodes := f.fill(s.Hosts()[i : i+1]); nodes != nil {
+	switch {
+	case !f.poolsSuffice():
+	case place.Arrangement == pbs.Pack:
+		for i := range f.Hosts {
+			if nodes := f.fill(f.Hosts[i : i+1]); nodes != nil {
 				return nodes
 			}
 		}
-		return nil
-	}
-	for _, group := range groupHosts(s.Hosts(), place.Group) {
-		if nodes := f.fill(group); nodes != nil {
-			return nodes
+	case place.Group != "":
+		for _, group := range groupHosts(f.Hosts, place.Group) {
+			if nodes := f.fill(group); nodes != nil {
+				return nodes
+			}
 		}
+	default:
+		return f.fill(f.Hosts)
 	}
 	return nil
+}
+
+// shortPool finds a pool that lacks what the job draws, and what it has left.
+func (f *search) shortPool() (short *pool, left int64) {
+	for _, p := range f.state.calendar.pools {
+		drawn := p.drawnBy(f.job.Queue, f.request)
+		if drawn == 0 || f.Idle {
+			continue
+		}
+		free := f.scratch[:1]
+		if p.freeAt(f.period.From, f.Now, free); !f.Unbooked {
+			p.deductBookings(f.period, f.Now, free)
+		}
+		if free[0] < drawn {
+			return p, max(free[0], 0)
+		}
+	}
+	return nil, 0
+}
+
+func (f *search) poolsSuffice() bool {
+	short, _ := f.shortPool()
+	return short == nil
 }
 
 // groupHosts sorts nodes by their values of a resource, in order of appearance.
@@ -76,55 +124,32 @@ func groupHosts(hosts []*Host, resource string) [][]*Host {
 	return groups
 }
 
-// alike is a stretch of equal chunks, the first of which has that number.
-type alike struct {
-	pbs.Chunk
-	number int
-}
-
-// stretches splits the first chunk off, since some resources are consumed by it alone.
-func stretches(request *pbs.Request) []alike {
-	var list []alike
-	number := 0
-	for _, chunk := range request.Chunks {
-		if number == 0 && chunk.Count > 1 {
-			list = append(list, alike{pbs.Chunk{Count: 1, Resources: chunk.Resources}, 0})
-			chunk.Count, number = chunk.Count-1, 1
-		}
-		list = append(list, alike{chunk, number})
-		number += chunk.Count
-	}
-	return list
-}
-
 // fill places all chunks on some of the hosts, or returns nil.
 func (f *search) fill(hosts []*Host) []string {
-	f.taken = nil
-	if chunks := f.request.Chunks; len(chunks) == 1 && chunks[0].Count == 1 {
-		for _, host := range hosts {
-			if f.room(host, chunks[0].Resources, 0) > 0 {
-				return []string{host.Name}
-			}
-		}
-		return nil
-	}
 	type share struct {
 		host          *Host
 		number, count int
 	}
-	var shares []share
-	for _, stretch := range f.hardestFirst(hosts) {
+	f.taken = nil
+	shares := make([]share, 0, 16)
+	demands := f.hardestFirst(hosts)
+	for i := range demands {
+		d := &demands[i]
+		number, left := d.number, d.Count
 		for _, host := range hosts {
-			if count := int(min(f.room(host, stretch.Resources, stretch.number), int64(stretch.Count))); count > 0 {
-				f.take(host, stretch.Resources, stretch.number, count)
-				shares = append(shares, share{host, stretch.number, count})
-				stretch.number, stretch.Count = stretch.number+count, stretch.Count-count
+			count := int(min(f.room(host, d), int64(left)))
+			if count == 0 {
+				continue
 			}
-			if stretch.Count == 0 {
+			if i+1 < len(demands) {
+				f.take(host, d, count)
+			}
+			shares = append(shares, share{host, number, count})
+			if number, left = number+count, left-count; left == 0 {
 				break
 			}
 		}
-		if stretch.Count > 0 {
+		if left > 0 {
 			return nil
 		}
 	}
@@ -139,98 +164,93 @@ func (f *search) fill(hosts []*Host) []string {
 
 // hardestFirst orders the chunks so that an easy one does not take the only
 // node that suits a hard one.
-func (f *search) hardestFirst(hosts []*Host) []alike {
-	list := stretches(f.request)
+func (f *search) hardestFirst(hosts []*Host) []demand {
 	if len(f.request.Chunks) == 1 {
-		return list
+		return f.demands
 	}
-	choices := map[int]int{}
-	for _, stretch := range list {
+	list, choices := slices.Clone(f.demands), map[int]int{}
+	for i := range list {
 		for _, host := range hosts {
-			if f.room(host, stretch.Resources, stretch.number) > 0 {
-				choices[stretch.number]++
+			if f.room(host, &list[i]) > 0 {
+				choices[list[i].number]++
 			}
 		}
 	}
-	slices.SortStableFunc(list, func(a, b alike) int {
-		return cmp.Or(cmp.Compare(choices[a.number], choices[b.number]), cmp.Compare(b.Resources.N(pbs.ResCPUs), a.Resources.N(pbs.ResCPUs)))
+	slices.SortStableFunc(list, func(a, b demand) int {
+		return cmp.Or(cmp.Compare(choices[a.number], choices[b.number]), cmp.Compare(b.takes[cpuColumn], a.takes[cpuColumn]))
 	})
 	return list
 }
 
-// open reports whether the job may use the node at all.
-func (f *search) open(host *Host) bool {
-	if f.Closed[host.Name] || host.Queue != f.job.Queue && (host.Queue != "" || f.state.hosts.tied[f.job.Queue] > 0) {
-		return false
-	}
-	return f.Idle || host.InService() && !host.Exclusive() && (len(host.jobs) == 0 || !host.ExclusiveFor(f.request.Place))
+// serves reports whether the node is one of those for the job's queue.
+func (f *search) serves(host *Host) bool {
+	return host.Queue == f.job.Queue || host.Queue == "" && !f.queueHasNodes
 }
 
-// free is how much of a consumable resource the node has left for this job.
-func (f *search) free(host *Host, resource string) int64 {
-	free := host.cpus
-	if resource != pbs.ResCPUs {
-		free = host.Has.N(resource)
-	} else if f.SpareCPUs != nil {
-		free += f.SpareCPUs(host)
+// free is what the node has left for this job, until the next call. It is nil
+// if the job may not use the node at all.
+func (f *search) free(host *Host) amounts {
+	if !f.Idle && !host.InService() || !f.serves(host) {
+		return nil
 	}
-	if !f.Idle {
-		free -= host.Used(resource)
+	free := f.scratch
+	if f.Idle {
+		copy(free, host.has)
+	} else {
+		if host.freeAt(f.period.From, f.Now, free); f.SpareCPUs != nil {
+			free[cpuColumn] += f.SpareCPUs(host)
+		}
+		if !f.Unbooked {
+			host.deductBookings(f.period, f.Now, free)
+		}
 	}
-	return max(free-f.taken[host][resource], 0)
+	if free[seatColumn] < seats(host.ExclusiveFor(f.request.Place)) {
+		return nil
+	}
+	if f.taken != nil {
+		free.add(f.taken[host], -1)
+	}
+	return free
 }
 
-// room is how many more of the chunk the node can hold.
-func (f *search) room(host *Host, chunk pbs.Resources, number int) int64 {
-	room := int64(math.MaxInt64)
-	if cpus := chunk.N(pbs.ResCPUs); cpus > 0 {
-		room = f.free(host, pbs.ResCPUs) / cpus
-	}
-	if room == 0 || !f.open(host) {
+// room is how many more of the chunks the node can hold.
+func (f *search) room(host *Host, d *demand) int64 {
+	// Most nodes of a busy cluster fail this first test.
+	if host.FreeCPUs() < d.takes[cpuColumn] && f.period.From <= f.Now && !f.Idle && f.SpareCPUs == nil {
 		return 0
 	}
-	if f.request.Place.Arrangement == pbs.Scatter {
-		if f.taken[host] != nil {
+	free := f.free(host)
+	if free == nil {
+		return 0
+	}
+	room := int64(math.MaxInt64)
+	for column, amount := range d.takes {
+		if free[column] < amount && amount > 0 {
 			return 0
-		}
-		room = 1
-	}
-	for _, want := range chunk {
-		switch def, _ := f.state.config.Resource(want.Name); {
-		case want.Name == pbs.ResCPUs || unchecked(host, want):
-		case !def.ConsumedBy(number):
-			if !offers(host, want) {
-				return 0
-			}
-		case want.N > 0:
-			room = min(room, f.free(host, want.Name)/want.N)
+		} else if amount > 0 {
+			room = min(room, free[column]/amount)
 		}
 	}
-	return room
+	if slices.ContainsFunc(d.properties, func(want pbs.Resource) bool { return !offers(host, want) }) {
+		return 0
+	}
+	switch {
+	case f.request.Place.Arrangement != pbs.Scatter:
+		return room
+	case f.taken[host] != nil:
+		return 0
+	}
+	return 1
 }
 
-func (f *search) take(host *Host, chunk pbs.Resources, number, count int) {
+func (f *search) take(host *Host, d *demand, count int) {
 	if f.taken == nil {
-		f.taken = map[*Host]map[string]int64{}
+		f.taken = map[*Host]amounts{}
 	}
 	if f.taken[host] == nil {
-		f.taken[host] = map[string]int64{}
+		f.taken[host] = make(amounts, len(d.takes))
 	}
-	for _, resource := range chunk {
-		if def, _ := f.state.config.Resource(resource.Name); def.ConsumedBy(number) {
-			f.taken[host][resource.Name] += int64(count) * resource.N
-		}
-	}
-}
-
-// unchecked reports whether a chunk's resource asks nothing of the node.
-// Virtual memory counts only where a site has said how much a node has.
-func unchecked(host *Host, want pbs.Resource) bool {
-	if want.Name == pbs.ResVMem {
-		_, limited := host.Has.Get(pbs.ResVMem)
-		return !limited
-	}
-	return want.Name == pbs.ResMPIProcs || want.Name == pbs.ResOMPThreads
+	f.taken[host].add(d.takes, int64(count))
 }
 
 // offers reports whether the node has a resource that is not consumed. An
@@ -245,22 +265,25 @@ func offers(host *Host, want pbs.Resource) bool {
 
 // holds rechecks a placement that was planned against an older state.
 func (f *search) holds(nodes []string) bool {
-	if len(nodes) != f.request.ChunkCount() {
+	if len(nodes) != f.request.ChunkCount() || !f.poolsSuffice() {
 		return false
 	}
 	var hosts []*Host
-	for number, chunk := range f.request.EachChunk() {
-		host := f.state.Host(nodes[number])
-		if host == nil || f.room(host, chunk, number) == 0 {
-			return false
+	for i := range f.demands {
+		d := &f.demands[i]
+		for _, node := range nodes[d.number:][:d.Count] {
+			host := f.state.Host(node)
+			if host == nil || f.room(host, d) == 0 {
+				return false
+			}
+			if len(nodes) == 1 {
+				return true
+			}
+			if f.taken[host] == nil {
+				hosts = append(hosts, host)
+			}
+			f.take(host, d, 1)
 		}
-		if len(nodes) == 1 {
-			return true
-		}
-		if f.taken[host] == nil {
-			hosts = append(hosts, host)
-		}
-		f.take(host, chunk, number, 1)
 	}
 	place := f.request.Place
 	if place.Arrangement == pbs.Pack {

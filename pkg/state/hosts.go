@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,49 +14,63 @@ type Host struct {
 	// Has is resources_available.
 	Has pbs.Resources
 
-	// CPUs stand apart from used because every placement asks for them first.
-	cpus, usedCPUs int64
-	used           map[string]int64
-	jobs           map[pbs.RunID]*pbs.Job
-	slots          []bool
-	// exclusive and maintained count the chunks that keep new jobs away.
-	exclusive, maintained int
-	suspended             int
+	lane
+	columns columns
+	slots   []bool
+	// suspended counts jobs, and maintained those that keep new jobs away.
+	suspended, maintained int
+	// fit caches what the node's record says of its service.
+	fit bool
+	// portion is scratch space for calendar.portions.
+	portion int
 }
 
 // CPUs is the number that the node has.
-func (h *Host) CPUs() int64 { return h.cpus }
+func (h *Host) CPUs() int64 { return h.has[cpuColumn] }
 
 // FreeCPUs is the number that no running job has booked.
-func (h *Host) FreeCPUs() int64 { return h.cpus - h.usedCPUs }
+func (h *Host) FreeCPUs() int64 { return h.has[cpuColumn] - h.used[cpuColumn] }
+
+// offeredCPUs is the number that a new job could get.
+func (h *Host) offeredCPUs() int64 {
+	if !h.InService() {
+		return 0
+	}
+	return max(h.FreeCPUs(), 0)
+}
 
 // Used is how much of a resource is booked.
 func (h *Host) Used(resource string) int64 {
-	if resource == pbs.ResCPUs {
-		return h.usedCPUs
+	if column := h.columns.find(resource); column >= 0 {
+		return h.used[column]
 	}
-	return h.used[resource]
+	return 0
 }
 
-// Jobs returns the running and suspended jobs with a chunk here, oldest first.
-func (h *Host) Jobs() []*pbs.Job {
-	return slices.SortedFunc(maps.Values(h.jobs), func(a, b *pbs.Job) int { return cmp.Compare(a.Run.ID, b.Run.ID) })
+func (h *Host) usedByName() map[string]int64 {
+	used := map[string]int64{}
+	for column, def := range h.columns {
+		if column != seatColumn {
+			used[def.Name] = h.used[column]
+		}
+	}
+	return used
 }
 
 // Busy reports whether a job has a chunk here.
-func (h *Host) Busy() bool { return len(h.jobs) > 0 }
+func (h *Host) Busy() bool { return len(h.stays) > 0 }
 
 // HasSuspended reports whether a job is suspended here.
 func (h *Host) HasSuspended() bool { return h.suspended > 0 }
 
 // Exclusive reports whether a job has the node to itself.
-func (h *Host) Exclusive() bool { return h.exclusive > 0 }
+func (h *Host) Exclusive() bool { return h.used[seatColumn] >= allSeats }
 
 // InMaintenance reports whether a job here was stopped with admin-suspend.
 func (h *Host) InMaintenance() bool { return h.maintained > 0 }
 
 // InService reports whether the node may be given jobs.
-func (h *Host) InService() bool { return h.Up && !h.Offline && h.maintained == 0 && !h.Engaged() }
+func (h *Host) InService() bool { return h.fit && h.maintained == 0 }
 
 // Engaged reports whether something on the node itself keeps new jobs away.
 func (h *Host) Engaged() bool {
@@ -81,33 +94,12 @@ func (h *Host) freeSlot(first int) int {
 	return first
 }
 
-func (h *Host) post(config *pbs.Config, job *pbs.Job, number int, chunk pbs.Resources, sign int) {
-	run := job.Run
-	for _, resource := range chunk {
-		if resource.Name == pbs.ResCPUs {
-			if run.Suspension == nil {
-				h.usedCPUs += int64(sign) * resource.N
-			}
-		} else if def, _ := config.Resource(resource.Name); def.ConsumedBy(number) {
-			h.used[resource.Name] += int64(sign) * resource.N
-		}
-	}
-	if run.Exclusive {
-		h.exclusive += sign
-	}
+func (h *Host) countPause(run *pbs.Run, sign int) {
 	if run.Suspension != nil {
 		h.suspended += sign
 		if run.Suspension.By == pbs.ByMaintenance {
 			h.maintained += sign
 		}
-	}
-	slot := run.Slots[number].Index
-	if missing := slot + 1 - len(h.slots); missing > 0 {
-		h.slots = append(h.slots, make([]bool, missing)...)
-	}
-	h.slots[slot] = sign > 0
-	if delete(h.jobs, run.ID); sign > 0 {
-		h.jobs[run.ID] = job
 	}
 }
 
@@ -117,43 +109,63 @@ type hosts struct {
 	ordered []*Host
 	// tied counts the nodes that are tied to each queue.
 	tied map[string]int
+	// freeCPUs is the sum of what the nodes offer.
+	freeCPUs int64
 }
 
 // Hosts returns the nodes by falling priority, then by name. The caller must
 // not modify the list.
-func (s *State) Hosts() []*Host { return s.hosts.ordered }
+func (s *State) Hosts() []*Host { return s.calendar.ordered }
 
 // Host returns the named node, or nil.
-func (s *State) Host(name string) *Host { return s.hosts.byName[name] }
+func (s *State) Host(name string) *Host { return s.calendar.byName[name] }
 
-func (hs *hosts) post(config *pbs.Config, job *pbs.Job, sign int) {
-	for number, chunk := range job.HeldChunks() {
-		hs.byName[job.Run.Slots[number].Node].post(config, job, number, chunk, sign)
+// FreeCPUs is the number that no running job has booked, on nodes in service.
+func (s *State) FreeCPUs() int64 { return s.calendar.freeCPUs }
+
+func (hs *hosts) markSlots(run *pbs.Run, taken bool) {
+	for _, slot := range run.Slots {
+		if slot.Released {
+			continue
+		}
+		host := hs.byName[slot.Node]
+		if missing := slot.Index + 1 - len(host.slots); missing > 0 {
+			host.slots = append(host.slots, make([]bool, missing)...)
+		}
+		host.slots[slot.Index] = taken
 	}
 }
 
-func (hs *hosts) put(name string, node *pbs.Node) {
-	if hs.byName == nil {
-		hs.byName, hs.tied = map[string]*Host{}, map[string]int{}
-	}
-	host := hs.byName[name]
+func (c *calendar) putNode(name string, node *pbs.Node) {
+	host := c.byName[name]
 	if host == nil {
-		host = &Host{used: map[string]int64{}, jobs: map[pbs.RunID]*pbs.Job{}}
+		host = &Host{columns: c.columns, lane: lane{used: make(amounts, len(c.columns))}}
 	} else {
-		at, _ := slices.BinarySearchFunc(hs.ordered, host, placementOrder)
-		hs.ordered = slices.Delete(hs.ordered, at, at+1)
-		hs.tied[host.Queue]--
-		delete(hs.byName, name)
+		c.tied[host.Queue]--
+		c.freeCPUs -= host.offeredCPUs()
+	}
+	moves := node == nil || host.Node == nil || node.Priority != host.Priority
+	if moves && host.Node != nil {
+		at, _ := slices.BinarySearchFunc(c.ordered, host, placementOrder)
+		c.ordered = slices.Delete(c.ordered, at, at+1)
 	}
 	if node == nil {
+		delete(c.byName, name)
 		return
 	}
-	host.Node, host.Has = node, node.Available()
-	host.cpus = host.Has.N(pbs.ResCPUs)
-	at, _ := slices.BinarySearchFunc(hs.ordered, host, placementOrder)
-	hs.ordered = slices.Insert(hs.ordered, at, host)
-	hs.tied[node.Queue]++
-	hs.byName[name] = host
+	if host.Node == nil || !slices.Equal(node.Detected, host.Detected) || !slices.Equal(node.Configured, host.Configured) {
+		host.Has = node.Available()
+		host.has = c.columns.capacity(host.Has)
+	}
+	host.Node = node
+	host.fit = node.Up && !node.Offline && !host.Engaged()
+	if moves {
+		at, _ := slices.BinarySearchFunc(c.ordered, host, placementOrder)
+		c.ordered = slices.Insert(c.ordered, at, host)
+	}
+	c.tied[node.Queue]++
+	c.freeCPUs += host.offeredCPUs()
+	c.byName[name] = host
 }
 
 // placementOrder puts node2 before node10.

@@ -45,7 +45,7 @@ func (s *State) checkUnused(next *pbs.Config) error {
 		if jobs := s.Counts(queue.Name).Total(); jobs > 0 && (kept == nil || kept.Type != queue.Type) {
 			return pbs.ErrBusy.Because("queue %s has %d jobs: move or delete them first", queue.Name, jobs)
 		}
-		if kept == nil && s.hosts.tied[queue.Name] > 0 {
+		if kept == nil && s.calendar.tied[queue.Name] > 0 {
 			return pbs.ErrBusy.Because("nodes are tied to queue %s: unset their queue attribute first", queue.Name)
 		}
 	}
@@ -91,8 +91,8 @@ func (s *State) manageNode(directive *pbs.Directive) (notes []string, err error)
 		}
 	case host == nil:
 		return nil, pbs.ErrUnknownNode.Err()
-	case directive.Verb == pbs.Delete && len(host.jobs) > 0:
-		return nil, pbs.ErrBusy.Because("node %s has %d jobs: set it offline and let them end", host.Name, len(host.jobs))
+	case directive.Verb == pbs.Delete && len(host.stays) > 0:
+		return nil, pbs.ErrBusy.Because("node %s has %d jobs: set it offline and let them end", host.Name, len(host.stays))
 	case directive.Verb == pbs.Delete:
 		return nil, s.removeNode(host.Name)
 	default:

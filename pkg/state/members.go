@@ -191,7 +191,7 @@ func (s *State) removeNode(name string) error {
 		return pbs.ErrUnknownNode.Because("no node has joined as %s; to remove a server, add --server", name)
 	}
 	s.putMember(name, nil)
-	if s.nodeDown(name); host != nil && len(host.jobs) == 0 {
+	if s.nodeDown(name); host != nil && len(host.stays) == 0 {
 		s.putNode(name, nil)
 	}
 	return nil

@@ -60,6 +60,7 @@ func (s *State) carryOut(plan *Plan) (skipped []string) {
 func (s *State) Rehearse(now pbs.Time, plan func(try func(Step) error)) {
 	s.now, s.changes, s.settled = now, Changes{}, 0
 	defer s.undo(s.checkpoint())
+	defer s.calendar.erasePencil()
 	plan(s.tryStep)
 }
 

@@ -57,7 +57,7 @@ type State struct {
 	runs       map[pbs.RunID]*pbs.Job
 	reordered  map[pbs.JobID]*pbs.Job
 	counts     map[string]*pbs.StateCounts
-	hosts      hosts
+	calendar   calendar
 	meters     meters
 	wakeups    *btree.BTreeG[wakeup]
 	conditions *btree.BTreeG[condition]
@@ -81,6 +81,7 @@ const treeDegree = 32
 func New(history History) *State {
 	return &State{
 		config:     &pbs.Config{},
+		calendar:   newCalendar(&pbs.Config{}),
 		history:    history,
 		roster:     &pbs.Roster{},
 		members:    map[string]*pbs.Member{},
@@ -154,6 +155,7 @@ func (s *State) swap(old, job *pbs.Job) {
 	} else if old != nil {
 		s.jobs.Delete(jobEntry{id: old.ID})
 	}
+	s.calendar.swap(old, job)
 	s.indexConditions(old, job)
 }
 
@@ -169,7 +171,6 @@ func (s *State) index(job *pbs.Job, sign int) {
 	s.count(job, sign)
 	s.meters.post(job, sign)
 	if job.State.Active() {
-		s.hosts.post(s.config, job, sign)
 		if delete(s.runs, job.Run.ID); sign > 0 {
 			s.runs[job.Run.ID] = job
 		}

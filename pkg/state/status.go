@@ -54,9 +54,7 @@ func (s *State) assigned(amounts map[string]int64, always ...string) pbs.Resourc
 
 // NodeStatus is a node as pbsnodes shows it.
 func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
-	used := maps.Clone(host.used)
-	used[pbs.ResCPUs] = host.usedCPUs
-	status := pbs.NodeStatus{Node: *host.Node, Assigned: s.assigned(used, pbs.ResCPUs, pbs.ResMem, pbs.ResVMem)}
+	status := pbs.NodeStatus{Node: *host.Node, Assigned: s.assigned(host.usedByName(), pbs.ResCPUs, pbs.ResMem, pbs.ResVMem)}
 	for _, job := range host.Jobs() {
 		status.Jobs = append(status.Jobs, pbs.NodeJob{ID: s.fullID(job.ID), CPUs: int(CPUsByNode(job)[host.Name]), Suspended: job.State == pbs.Suspended})
 	}
@@ -69,7 +67,7 @@ func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
 		{"maintenance", host.InMaintenance()},
 		{"busy", host.Engaged() && host.Condition.Unhealthy == ""},
 		{"job-exclusive", host.Exclusive()},
-		{"job-busy", !host.Exclusive() && host.usedCPUs > 0 && host.FreeCPUs() <= 0},
+		{"job-busy", !host.Exclusive() && host.Used(pbs.ResCPUs) > 0 && host.FreeCPUs() <= 0},
 	} {
 		if state.holds {
 			status.States = append(status.States, state.name)

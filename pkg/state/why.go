@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -79,13 +80,16 @@ func (s *State) NeverRuns(job *pbs.Job) string {
 
 // Shortage says, with numbers, what a job lacks for which Fit found no room.
 func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
-	now, idle := s.newSearch(job, fitting), s.newSearch(job, Fitting{Idle: true})
+	now := s.newSearch(job, fitting)
+	if short, left := now.shortPool(); short != nil {
+		return s.poolShortage(short, short.drawnBy(job.Queue, job.Spec.Request), left)
+	}
 	var allowed, open []*Host
 	outOfService := 0
 	for _, host := range s.Hosts() {
-		if idle.open(host) {
+		if now.serves(host) {
 			allowed = append(allowed, host)
-			if now.open(host) {
+			if now.free(host) != nil {
 				open = append(open, host)
 			} else if !host.InService() {
 				outOfService++
@@ -106,6 +110,16 @@ func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	return reason
 }
 
+func (s *State) poolShortage(p *pool, wanted, left int64) string {
+	def, _ := s.config.Resource(p.resource)
+	show := func(n int64) string { return pbs.Amount(def.Kind, n).Text }
+	level := "queue"
+	if p.queue == "" {
+		level = "server"
+	}
+	return fmt.Sprintf("Insufficient amount of %s resource: %s (R: %s A: %s T: %s)", level, p.resource, show(wanted), show(left), show(p.size))
+}
+
 func listed(job *pbs.Job, resource string) string {
 	value, _ := job.Spec.Request.List.Get(resource)
 	return value.Text
@@ -113,14 +127,13 @@ func listed(job *pbs.Job, resource string) string {
 
 // lack names one resource that alone rules the job out, if there is one.
 func (f *search) lack(allowed, open []*Host) string {
-	for _, stretch := range stretches(f.request) {
-		for _, want := range stretch.Resources {
-			def, _ := f.state.config.Resource(want.Name)
+	for _, d := range f.demands {
+		for _, want := range d.Resources {
 			reason := ""
-			if def.ConsumedBy(stretch.number) {
-				reason = f.lackOfAmount(want, allowed, open)
-			} else {
+			if slices.Contains(d.properties, want) {
 				reason = lackOfProperty(want, allowed)
+			} else if column := f.state.calendar.columns.find(want.Name); column >= 0 {
+				reason = f.lackOfAmount(want, column, allowed, open)
 			}
 			if reason != "" {
 				return "Insufficient amount of resource: " + want.Name + " " + reason
@@ -130,17 +143,17 @@ func (f *search) lack(allowed, open []*Host) string {
 	return ""
 }
 
-func (f *search) lackOfAmount(want pbs.Resource, allowed, open []*Host) string {
+func (f *search) lackOfAmount(want pbs.Resource, column int, allowed, open []*Host) string {
 	var total, free, mostFree int64
 	for _, host := range allowed {
-		if unchecked(host, want) {
+		if host.has[column] == unlimited {
 			return ""
 		}
 		total += host.Has.N(want.Name)
 	}
 	for _, host := range open {
-		free += f.free(host, want.Name)
-		mostFree = max(mostFree, f.free(host, want.Name))
+		here := max(f.free(host)[column], 0)
+		free, mostFree = free+here, max(mostFree, here)
 	}
 	show := func(n int64) string {
 		if want.Kind == pbs.KindSize && n%(1<<20) != 0 {
@@ -161,7 +174,7 @@ func lackOfProperty(want pbs.Resource, hosts []*Host) string {
 	const examples = 3
 	var others []string
 	for _, host := range hosts {
-		if unchecked(host, want) || offers(host, want) {
+		if offers(host, want) {
 			return ""
 		}
 		if have, ok := host.Has.Get(want.Name); ok && len(others) < examples && !strings.Contains(strings.Join(others, ","), have.Text) {
