@@ -14,6 +14,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/conf"
 	"github.com/peerbatch/peerbatch/pkg/sched/daemon"
+	"github.com/peerbatch/peerbatch/pkg/sched/tools"
 )
 
 func main() {
@@ -33,5 +34,6 @@ settings are made with qmgr (set sched ...).`)
 		daemon.Run(ctx, &api.Client{Conf: found}, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 		return nil
 	}
+	command.AddCommand(tools.Simulate())
 	os.Exit(cli.Run(command, os.Args[1:]))
 }

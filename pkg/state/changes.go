@@ -29,6 +29,8 @@ type JobChange struct{ Old, New *pbs.Job }
 type NodeChange struct {
 	Name string    `json:"name"`
 	Node *pbs.Node `json:"node,omitzero"`
+	// onlyUse marks a change of last_used_time alone, which no mirror needs.
+	onlyUse bool
 }
 
 // Content is a script or an environment.
@@ -109,7 +111,12 @@ func (c *Changes) Update() *Update {
 	if c.Config == nil && len(c.Nodes) == 0 && len(c.Jobs) == 0 {
 		return nil
 	}
-	u := &Update{Config: c.Config, Nodes: c.Nodes}
+	u := &Update{Config: c.Config, Jobs: slices.Grow([]*pbs.Job(nil), len(c.Jobs))}
+	for _, change := range c.Nodes {
+		if !change.onlyUse {
+			u.Nodes = append(u.Nodes, change)
+		}
+	}
 	for _, change := range c.Jobs {
 		job := change.New
 		switch {

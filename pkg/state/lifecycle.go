@@ -241,13 +241,13 @@ func (s *State) requeue(job *pbs.Job, end pbs.End) {
 }
 
 // noteUse keeps last_used_time to the minute, so that short jobs do not each
-// rewrite their node.
+// rewrite their node. No index depends on it.
 func (s *State) noteUse(run *pbs.Run) {
-	for _, name := range run.Hosts() {
-		if node := s.Host(name).Node; s.now.Since(node.LastUsed) > pbs.Minute {
-			node = edit(node)
-			node.LastUsed = s.now
-			s.putNode(node.Name, node)
+	for number, slot := range run.Slots {
+		if host := s.Host(slot.Node); !slot.Released && s.now.Since(host.LastUsed) > pbs.Minute {
+			host.Node = edit(host.Node)
+			host.LastUsed = s.now
+			s.changes.Nodes = append(slices.Grow(s.changes.Nodes, len(run.Slots)-number), NodeChange{Name: host.Name, Node: host.Node, onlyUse: true})
 		}
 	}
 }

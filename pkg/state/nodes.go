@@ -39,6 +39,9 @@ type NodeDown struct {
 type Report struct {
 	Node    string       `json:"node"`
 	Results []pbs.Result `json:"results"`
+	// Others are more reports that came at the same time; they have no Others
+	// themselves. Results for one run should follow each other.
+	Others []Report `json:"others,omitzero"`
 }
 
 // GiveUp stops waiting for runs on a node that is silent.
@@ -116,22 +119,6 @@ func (s *State) giveUp(caller pbs.Caller, order *GiveUp) error {
 		}
 	}
 	return nil
-}
-
-// report ends runs. Nodes repeat a result until it is acknowledged, so one for
-// a run that is over changes nothing.
-func (s *State) report(report *Report) {
-	for _, result := range report.Results {
-		host := s.Host(report.Node)
-		if job := s.runs[result.Run]; job != nil && job.Run.GoesOn(report.Node) {
-			s.countFailure(host, job.Spec.User(), result)
-			s.endPart(job, report.Node, result)
-			s.settle()
-		} else if host != nil && host.HasStray(result.Run) {
-			s.keepStrays(host, func(stray pbs.NotedRun) bool { return stray.ID != result.Run })
-			s.pruneStrays()
-		}
-	}
 }
 
 // countFailure keeps a broken node from using up the attempts of every job.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -15,19 +16,99 @@ func editParts(job *pbs.Job) (*pbs.Job, *pbs.Parts) {
 	return job, job.Run.Parts
 }
 
-// endPart acts on the end of one node's part of a run. The run ends with the
-// last, so no node is booked again, and the job does not start again, while
-// something of it may be left.
+// ending is a run whose nodes are reporting the ends of their parts. Any number
+// of them in one command make one new record, so the cost of ending a run
+// follows its width, not the square of it.
+type ending struct {
+	// job is being edited, and has Parts of its own.
+	job *pbs.Job
+	// goingOn has the nodes whose part has not ended.
+	goingOn map[string]struct{}
+}
+
+func beginEnding(job *pbs.Job) ending {
+	job, parts := editParts(job)
+	goingOn := make(map[string]struct{}, len(job.Run.Slots))
+	for _, slot := range job.Run.Slots {
+		goingOn[slot.Node] = struct{}{}
+	}
+	for _, node := range parts.Over {
+		delete(goingOn, node)
+	}
+	parts.Over = slices.Grow(slices.Clip(parts.Over), len(goingOn))
+	return ending{job, goingOn}
+}
+
+func onOneNode(run *pbs.Run) bool {
+	return run.Parts == nil && !slices.ContainsFunc(run.Slots, func(slot pbs.Slot) bool { return slot.Node != run.Node() })
+}
+
+// endPart acts on the end of one node's part of a run.
 func (s *State) endPart(job *pbs.Job, node string, result pbs.Result) {
-	if job.Run.Parts == nil && len(job.Run.Hosts()) == 1 {
+	if onOneNode(job.Run) {
 		s.endRun(job, result)
 		return
 	}
-	job, parts := editParts(job)
-	run := job.Run
+	e := beginEnding(job)
+	s.notePart(e, node, result)
+	s.putEnding(e)
+}
+
+// report ends runs. Nodes repeat a result until it is acknowledged, so one for
+// a run that is over changes nothing.
+func (s *State) report(report *Report) {
+	var e ending
+	flush := func() {
+		if e.job != nil {
+			s.putEnding(e)
+			s.settle()
+			e = ending{}
+		}
+	}
+	for node, result := range report.each() {
+		if e.job != nil && e.job.Run.ID != result.Run {
+			flush()
+		}
+		job, host := s.runs[result.Run], s.Host(node)
+		switch _, goesOn := e.goingOn[node]; {
+		case e.job == nil && job != nil && job.Run.GoesOn(node) && onOneNode(job.Run):
+			s.countFailure(host, job.Spec.User(), *result)
+			s.endRun(job, *result)
+			s.settle()
+		case e.job == nil && job != nil && job.Run.GoesOn(node):
+			e = beginEnding(job)
+			fallthrough
+		case goesOn:
+			s.countFailure(host, job.Spec.User(), *result)
+			s.notePart(e, node, *result)
+		case host != nil && host.HasStray(result.Run):
+			s.keepStrays(host, func(stray pbs.NotedRun) bool { return stray.ID != result.Run })
+			s.pruneStrays()
+		}
+	}
+	flush()
+}
+
+// each yields every result with its node.
+func (r *Report) each() iter.Seq2[string, *pbs.Result] {
+	return func(yield func(string, *pbs.Result) bool) {
+		for _, reports := range [][]Report{{*r}, r.Others} {
+			for _, report := range reports {
+				for i := range report.Results {
+					if !yield(report.Node, &report.Results[i]) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (s *State) notePart(e ending, node string, result pbs.Result) {
+	job, run, parts := e.job, e.job.Run, e.job.Run.Parts
 	switch {
 	case node == run.Node():
-		parts.First = &result
+		parts.First = new(result)
 	case run.Leaves(node):
 		run.Slots = slices.Clone(run.Slots)
 		for number, slot := range run.Slots {
@@ -42,20 +123,27 @@ func (s *State) endPart(job *pbs.Job, node string, result pbs.Result) {
 		if !strings.Contains(result.Reason, "node "+node) {
 			result.Reason = "on node " + node + ": " + cmp.Or(result.Reason, "the process that held it for the job was killed")
 		}
-		parts.Failure = &result
+		parts.Failure = new(result)
 		s.trace(job, byNode, "Job to be stopped, %s", result.Reason)
 	case result.Reason != "":
 		s.trace(job, byNode, "On node %s: %s", node, result.Reason)
 	}
-	if parts.Over = append(slices.Clip(parts.Over), node); node != run.Node() {
+	delete(e.goingOn, node)
+	if parts.Over = append(parts.Over, node); node != run.Node() {
 		parts.Spent = parts.Spent.Plus(result.Usage)
 	}
-	if slices.ContainsFunc(run.Hosts(), func(host string) bool { return !slices.Contains(parts.Over, host) }) {
-		s.put(job)
+}
+
+// putEnding ends the run with its last part, so no node is booked again, and the
+// job does not start again, while something of it may be left.
+func (s *State) putEnding(e ending) {
+	if len(e.goingOn) > 0 {
+		s.put(e.job)
 		return
 	}
-	run.Parts = nil
-	s.endRun(job, outcomeOf(parts))
+	parts := e.job.Run.Parts
+	e.job.Run.Parts = nil
+	s.endRun(e.job, outcomeOf(parts))
 }
 
 // outcomeOf is the first node's result, unless a sister's failure brought that about.
