@@ -65,7 +65,7 @@ func (c *cluster) adminTakeTurns(reason string, options ...string) {
 func TestAdminOpenPBSDump(t *testing.T) {
 	c := startCluster(t)
 	notes := c.adminLoad(adminDump(t, "openpbs-server.qmgr") + adminDump(t, "openpbs-nodes.qmgr"))
-	for _, name := range []string{"hook require_account", "hook pbs_cgroups", "max_run_soft", "job_sort_formula", "sched gpu_sched", "route_destinations"} {
+	for _, name := range []string{"hook require_account", "hook pbs_cgroups", "job_sort_formula", "sched gpu_sched", "route_destinations"} {
 		equal(t, "notes on "+name, strings.Count(notes, "not carried over: "+name+": "), 1)
 	}
 	equal(t, "a listed queue", c.run("qmgr", "-c", "list queue short max_run,priority"),

@@ -137,6 +137,8 @@ const (
 
 // Sched holds the scheduler's settings.
 type Sched struct {
+	FairShare FairShare `json:"fair_share_rules,omitzero"`
+
 	Policy Policy `json:"policy"`
 	// Quanta has one entry for each level but the last, which has no quantum.
 	Quanta []Duration   `json:"quanta"`

@@ -7,11 +7,21 @@ type LimitKind string
 const (
 	// LimitRunning counts running and suspended jobs, and keeps others waiting.
 	LimitRunning LimitKind = "max_run"
+	// LimitSoft counts running jobs, which give way to others while it is exceeded.
+	LimitSoft LimitKind = "max_run_soft"
 	// LimitPresent counts all unfinished jobs, and refuses new ones.
 	LimitPresent LimitKind = "max_queued"
 	// LimitWaiting counts jobs that have not started, and refuses new ones.
 	LimitWaiting LimitKind = "queued_jobs_threshold"
 )
+
+// ForResources is the name of the limits of this kind that sum a resource.
+func (k LimitKind) ForResources() string {
+	if k == LimitSoft {
+		return "max_run_res_soft"
+	}
+	return string(k) + "_res"
+}
 
 // Entity is who a limit is on, by its letter in [u:NAME=N].
 type Entity string
@@ -53,7 +63,7 @@ func (l Limit) Attribute() string {
 	case l.OldStyle != "":
 		return l.OldStyle
 	case l.Resource != "":
-		return string(l.Kind) + "_res." + l.Resource
+		return l.Kind.ForResources() + "." + l.Resource
 	}
 	return string(l.Kind)
 }

@@ -3,7 +3,9 @@ package state
 import (
 	"slices"
 
+	"github.com/peerbatch/peerbatch/pkg/fairshare"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/predict"
 )
 
 // Changes is what a command did, in order.
@@ -13,6 +15,9 @@ type Changes struct {
 	Nodes  []NodeChange
 	Jobs   []JobChange
 	Events []pbs.Event
+	// Lessons change run-time histories, and Accounts the usage for fair share.
+	Lessons  []Lesson
+	Accounts []fairshare.Account
 	// Contents are the script and environment of a new job.
 	Contents []Content
 	Receipt  *Receipt
@@ -61,6 +66,7 @@ func (s *State) putConfig(config *pbs.Config) {
 // whose meaning they change.
 func (s *State) loadConfig(config *pbs.Config) {
 	s.config = config
+	s.past.shares.Configure(config.Sched.FairShare)
 	s.calendar.configure(config)
 	if s.meters.configure(config) {
 		for job := range s.JobsFrom(pbs.JobID{}) {
@@ -100,6 +106,10 @@ type Update struct {
 	// Jobs may lack a Spec that the receiver has already, in the same job or
 	// in its array.
 	Jobs []*pbs.Job `json:"jobs,omitzero"`
+	// Histories are whole, and Lessons add to them.
+	Histories []*predict.History  `json:"histories,omitzero"`
+	Lessons   []Lesson            `json:"lessons,omitzero"`
+	Accounts  []fairshare.Account `json:"accounts,omitzero"`
 	// A mirror gets none of these.
 	Receipts []*Receipt    `json:"-"`
 	Roster   *pbs.Roster   `json:"-"`
@@ -108,7 +118,7 @@ type Update struct {
 
 // Update is what a mirror needs of the changes, or nil if it needs nothing.
 func (c *Changes) Update() *Update {
-	if c.Config == nil && len(c.Nodes) == 0 && len(c.Jobs) == 0 {
+	if c.Config == nil && len(c.Nodes) == 0 && len(c.Jobs) == 0 && len(c.Lessons)+len(c.Accounts) == 0 {
 		return nil
 	}
 	u := &Update{Config: c.Config, Jobs: slices.Grow([]*pbs.Job(nil), len(c.Jobs))}
@@ -117,6 +127,7 @@ func (c *Changes) Update() *Update {
 			u.Nodes = append(u.Nodes, change)
 		}
 	}
+	u.Lessons, u.Accounts = c.Lessons, c.Accounts
 	for _, change := range c.Jobs {
 		job := change.New
 		switch {
@@ -142,6 +153,7 @@ func (s *State) Load(update *Update) []JobChange {
 	for _, change := range update.Nodes {
 		s.calendar.putNode(change.Name, change.Node)
 	}
+	s.past.load(update)
 	for _, receipt := range update.Receipts {
 		s.receipts.add(receipt)
 	}
@@ -186,7 +198,7 @@ func (s *State) Dump() []*Update {
 		last := updates[len(updates)-1]
 		last.Jobs = append(last.Jobs, job)
 	}
-	return updates
+	return append(updates, s.past.dump()...)
 }
 
 // edit is a copy of a record to change and then put.

@@ -1,6 +1,9 @@
 package state
 
-import "github.com/peerbatch/peerbatch/pkg/pbs"
+import (
+	"github.com/peerbatch/peerbatch/pkg/fairshare"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
 
 // Command is one entry of the raft log. At most one of its pointers is set;
 // with none it only lets time pass.
@@ -20,6 +23,8 @@ type Command struct {
 	NodeDown *NodeDown      `json:"node_down,omitzero"`
 	Report   *Report        `json:"report,omitzero"`
 	GiveUp   *GiveUp        `json:"give_up,omitzero"`
+
+	Usage *fairshare.Edit `json:"usage,omitzero"`
 
 	// Rulings go with Act, by the jobs' sequence numbers.
 	Rulings      map[uint64]Ruling `json:"rulings,omitzero"`
@@ -53,7 +58,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	if earlier, repeated := s.Receipt(command); repeated {
 		return earlier, Changes{}
 	}
-	lastKnown := s.counters.LastCommand
+	lastKnown, earlier := s.counters.LastCommand, s.config
 	s.passTime()
 	var outcome Outcome
 	var err error
@@ -66,6 +71,8 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		outcome, err = s.act(command.Caller, command.Act, command.Rulings)
 	case command.Manage != nil:
 		outcome.Notes, err = s.manage(command.Caller, command.Manage)
+	case command.Usage != nil:
+		err = s.editUsage(command.Caller, command.Usage)
 	case command.Plan != nil:
 		outcome.Notes = s.carryOut(command.Plan)
 	case command.NodeUp != nil:
@@ -88,6 +95,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	outcome.Refusal = pbs.AsError(err)
 	s.settle()
 	s.routeWaitingJobs()
+	s.remember(earlier, lastKnown)
 	s.keepReceipt(command, outcome)
 	changes := s.changes
 	s.changes = Changes{}

@@ -31,19 +31,24 @@ type meters struct {
 	byQueue map[string][]meter
 	sums    map[gauge]map[string]int64
 	gauges  map[string][]gauge
+	// soft has the queues that soft limits apply to.
+	soft map[string][]meter
 }
 
 // configure follows new settings. If it returns true the sums are empty, and
 // every job must be posted again.
 func (m *meters) configure(config *pbs.Config) (emptied bool) {
 	server := metersOf(config, "", &config.Server.Rules)
-	m.byQueue, m.gauges = map[string][]meter{}, map[string][]gauge{}
+	m.byQueue, m.gauges, m.soft = map[string][]meter{}, map[string][]gauge{}, map[string][]meter{}
 	needed := map[gauge]map[string]int64{}
 	for _, queue := range config.Queues {
 		m.byQueue[queue.Name] = append(metersOf(config, queue.Name, &queue.Rules), server...)
 		for _, meter := range m.byQueue[queue.Name] {
 			if !slices.Contains(m.gauges[queue.Name], meter.gauge) {
 				m.gauges[queue.Name] = append(m.gauges[queue.Name], meter.gauge)
+			}
+			if meter.kind == pbs.LimitSoft {
+				m.soft[queue.Name] = append(m.soft[queue.Name], meter)
 			}
 			needed[meter.gauge] = map[string]int64{}
 		}
@@ -77,7 +82,7 @@ func metersOf(config *pbs.Config, queue string, rules *pbs.Rules) []meter {
 // weight is how many jobs a record counts as under a kind of limit.
 func weight(job *pbs.Job, kind pbs.LimitKind) int64 {
 	switch active := job.State.Active(); {
-	case kind == pbs.LimitRunning && !active, kind == pbs.LimitWaiting && active:
+	case kind == pbs.LimitRunning && !active, kind == pbs.LimitWaiting && active, kind == pbs.LimitSoft && job.State != pbs.Running:
 		return 0
 	case job.Array != nil:
 		return int64(job.Array.Remaining.Count())
@@ -153,6 +158,13 @@ func (e *excess) scope() string {
 	return "queue " + e.queue
 }
 
+func (e *excess) holder() string {
+	if e.entity == pbs.Everyone {
+		return "all jobs together"
+	}
+	return entityWords[e.entity] + " " + e.who
+}
+
 func (e *excess) String() string {
 	show := func(n int64) string { return pbs.Amount(e.limit.Max.Kind, n).Text }
 	if e.pool {
@@ -163,12 +175,8 @@ func (e *excess) String() string {
 		return fmt.Sprintf("Insufficient amount of %s resource: %s (R: %s A: %s T: %s)",
 			level, e.resource, show(e.wanted), show(max(e.limit.Max.N-e.used, 0)), e.limit.Max.Text)
 	}
-	who := "all jobs together"
-	if e.entity != pbs.Everyone {
-		who = entityWords[e.entity] + " " + e.who
-	}
 	return fmt.Sprintf("%s of %s allows %s at most %s (%s taken, %s asked for)",
-		e.limit.Attribute(), e.scope(), who, e.limit.Max.Text, show(e.used), show(e.wanted))
+		e.limit.Attribute(), e.scope(), e.holder(), e.limit.Max.Text, show(e.used), show(e.wanted))
 }
 
 // refusal words a limit on submission as PBS does.

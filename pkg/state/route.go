@@ -80,7 +80,7 @@ func (s *State) mayUnblock(change JobChange) bool {
 		return true
 	}
 	return slices.ContainsFunc(s.meters.gauges[old.Queue], func(g gauge) bool {
-		return g.kind != pbs.LimitRunning && (job == nil || job.Spec != old.Spec || job.Queue != old.Queue || weight(job, g.kind) < weight(old, g.kind))
+		return g.kind != pbs.LimitRunning && g.kind != pbs.LimitSoft && (job == nil || job.Spec != old.Spec || job.Queue != old.Queue || weight(job, g.kind) < weight(old, g.kind))
 	}) || s.config.Queue(old.Queue).Type == pbs.RoutingQueue
 }
 

@@ -51,6 +51,7 @@ type State struct {
 	jobs     *btree.BTreeG[jobEntry]
 	history  History
 	receipts receipts
+	past     past
 	roster   *pbs.Roster
 	members  map[string]*pbs.Member
 
@@ -83,6 +84,7 @@ func New(history History) *State {
 		config:     &pbs.Config{},
 		calendar:   newCalendar(&pbs.Config{}),
 		history:    history,
+		past:       newPast(),
 		roster:     &pbs.Roster{},
 		members:    map[string]*pbs.Member{},
 		jobs:       btree.NewG(treeDegree, func(a, b jobEntry) bool { return a.id.Compare(b.id) < 0 }),

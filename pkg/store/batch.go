@@ -24,6 +24,7 @@ type batch struct {
 	contents map[pbs.Digest]newContent
 	receipts []*state.Receipt
 	events   []pbs.Event
+	past     pastBatch
 	// cluster is the name that the events' job ids end in.
 	cluster string
 }
@@ -34,7 +35,7 @@ type newContent struct {
 }
 
 func newBatch() *batch {
-	return &batch{members: map[string]*pbs.Member{}, nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
+	return &batch{past: newPastBatch(), members: map[string]*pbs.Member{}, nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
 }
 
 func (b *batch) add(changes *state.Changes) {
@@ -61,6 +62,7 @@ func (b *batch) add(changes *state.Changes) {
 	if changes.Receipt != nil {
 		b.receipts = append(b.receipts, changes.Receipt)
 	}
+	b.past.add(changes)
 	b.events = append(b.events, changes.Events...)
 }
 
@@ -108,6 +110,7 @@ func (b *batch) write(w *writer) {
 	}
 	putNamed(w, membersBucket, b.members)
 	putNamed(w, nodesBucket, b.nodes)
+	b.past.write(w)
 	// bbolt splits pages only at commit, so unsorted keys cost quadratic time.
 	for _, digest := range slices.Sorted(maps.Keys(b.contents)) {
 		w.addUsers(digest, b.contents[digest].users, b.contents[digest].bytes)

@@ -78,6 +78,7 @@ func (s *Store) flushAll() (size int64, err error) {
 	}
 	s.next = &progress{Applied: s.applied, Counters: s.state.Counters(), Jobs: s.state.Records(), Nodes: len(s.state.Hosts())}
 	s.dirty, s.flushing = newBatch(), s.dirty
+	s.flushing.past.seal(s.state)
 	s.flushing.cluster = s.state.Config().Name
 	s.mu.Unlock()
 	return s.writeOut()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 )
 
@@ -31,6 +32,9 @@ func keepStore(t *testing.T) {
 	must(t, archive.Close())
 }
 
+// withoutPast cuts off what a replay learns and the sample's release did not keep.
+var withoutPast = regexp.MustCompile(`,\{"(histories|accounts)":.*\n`)
+
 // A released format's file in testdata is never written again.
 func TestEveryFormatOpensWhole(t *testing.T) {
 	if *keepFormat {
@@ -49,7 +53,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			want, err := os.ReadFile(filepath.Join(dir, keptListing))
 			must(t, err)
 			f := open(t, dir)
-			if got := f.everything(); got != string(want) {
+			if got := withoutPast.ReplaceAllString(f.everything(), "]\n"); got != string(want) {
 				t.Errorf("format %d, from the log %t: got\n%s\nwant\n%s", version, fromLog, got, want)
 			}
 			must(t, f.Close())

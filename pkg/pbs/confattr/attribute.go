@@ -31,8 +31,10 @@ type field[T any] struct {
 	// read gives nothing for an unset attribute, and leaves Name to the caller.
 	// It is nil for another spelling of something that is listed elsewhere.
 	read func(*T) []pbs.Attribute
-	// entries, if set, splits a value into parts that are each printed with "=".
+	// entries, if set, splits a value into parts that are each printed with "=",
+	// or after the first with later.
 	entries func(text string) []string
+	later   pbs.Op
 	// write may return a plain error, which says how to write a good value.
 	write func(*edit, *T, pbs.Setting) error
 }
@@ -183,7 +185,7 @@ func (o object[T]) settings(target *T) []pbs.Setting {
 	var settings []pbs.Setting
 	for _, known := range o.attributes {
 		for _, line := range known.list(target) {
-			parts, later := []string{line.Text}, pbs.Assign
+			parts, later := []string{line.Text}, known.later
 			if known.entries != nil {
 				parts = known.entries(line.Text)
 			} else if line.Kind == pbs.KindStringArray {
@@ -203,7 +205,7 @@ func (o object[T]) settings(target *T) []pbs.Setting {
 func within[Whole, Part any](part func(*Whole) *Part, attributes []attribute[Part]) []attribute[Whole] {
 	var lifted []attribute[Whole]
 	for _, inner := range attributes {
-		outer := field[Whole]{dotted: inner.dotted, entries: inner.entries}
+		outer := field[Whole]{dotted: inner.dotted, entries: inner.entries, later: inner.later}
 		outer.write = func(e *edit, whole *Whole, setting pbs.Setting) error { return inner.write(e, part(whole), setting) }
 		if inner.read != nil {
 			outer.read = func(whole *Whole) []pbs.Attribute { return inner.read(part(whole)) }

@@ -205,7 +205,6 @@ func TestWhatIsNotCarriedOverChangesNothing(t *testing.T) {
 		"s s flatuid=True":                          "flatuid",
 		"s s keep_completed=300":                    "keep_completed",
 		"s s jobscript_max_size=100mb":              "jobscript_max_size",
-		"s q workq max_run_res_soft.mem=[u:a=1gb]":  "max_run_res_soft.mem",
 		"s q workq resources_max.nodes=2:ppn=8":     "resources_max.nodes",
 		"s q workq route_destinations=q@elsewhere":  "route_destinations",
 		"s q workq resources_default.mppwidth=1":    "resources_default.mppwidth",

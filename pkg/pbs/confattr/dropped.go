@@ -32,8 +32,6 @@ const (
 
 func droppedFromRules() []dropped {
 	return []dropped{
-		{"soft limits are not enforced; max_run and max_run_res are", `max_run_soft max_run_res_soft max_user_run_soft
-			max_user_res_soft max_group_run_soft max_group_res_soft`},
 		{ownOrder, "backfill_depth"},
 		{"there are no placement sets; a job can ask for place=group=RESOURCE", "node_group_enable node_group_key"},
 		{"a job must pass every enabled access list", "acl_logic_or"},

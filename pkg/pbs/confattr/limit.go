@@ -17,13 +17,13 @@ var errTooManyLimits = fmt.Errorf("a queue or the server may have at most %d lim
 
 func limitAttributes() []attribute[pbs.Rules] {
 	var attributes []attribute[pbs.Rules]
-	for _, kind := range []pbs.LimitKind{pbs.LimitRunning, pbs.LimitPresent, pbs.LimitWaiting} {
+	for _, kind := range []pbs.LimitKind{pbs.LimitRunning, pbs.LimitSoft, pbs.LimitPresent, pbs.LimitWaiting} {
 		attributes = append(attributes,
 			limitAttribute(string(kind), pbs.Limit{Kind: kind}, false),
-			limitAttribute(string(kind)+"_res", pbs.Limit{Kind: kind}, true))
+			limitAttribute(kind.ForResources(), pbs.Limit{Kind: kind}, true))
 	}
 	old := func(name string, kind pbs.LimitKind, entity pbs.Entity, who string) attribute[pbs.Rules] {
-		return limitAttribute(name, pbs.Limit{Kind: kind, Entity: entity, Name: who, OldStyle: name}, strings.HasSuffix(name, "_res"))
+		return limitAttribute(name, pbs.Limit{Kind: kind, Entity: entity, Name: who, OldStyle: name}, strings.Contains(name, "_res"))
 	}
 	return append(attributes,
 		old("max_running", pbs.LimitRunning, pbs.Everyone, pbs.All),
@@ -31,6 +31,10 @@ func limitAttributes() []attribute[pbs.Rules] {
 		old("max_user_run", pbs.LimitRunning, pbs.EachUser, pbs.Generic),
 		old("max_user_res", pbs.LimitRunning, pbs.EachUser, pbs.Generic),
 		old("max_user_queuable", pbs.LimitPresent, pbs.EachUser, pbs.Generic),
+		old("max_user_run_soft", pbs.LimitSoft, pbs.EachUser, pbs.Generic),
+		old("max_user_res_soft", pbs.LimitSoft, pbs.EachUser, pbs.Generic),
+		old("max_group_run_soft", pbs.LimitSoft, pbs.EachGroup, pbs.Generic),
+		old("max_group_res_soft", pbs.LimitSoft, pbs.EachGroup, pbs.Generic),
 		old("max_group_run", pbs.LimitRunning, pbs.EachGroup, pbs.Generic),
 		old("max_group_res", pbs.LimitRunning, pbs.EachGroup, pbs.Generic))
 }

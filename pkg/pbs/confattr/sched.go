@@ -21,13 +21,13 @@ func schedObject() object[pbs.Sched] {
 	ageing := field[sched]{read: func(s *sched) []pbs.Attribute { return one(spanValue(s.Ageing)) }, write: writeAgeing}
 	return object[sched]{
 		kind: pbs.SchedObject,
-		attributes: []attribute[sched]{
+		attributes: append([]attribute[sched]{
 			{"policy", manager, choice(func(s *sched) *pbs.Policy { return &s.Policy }, pbs.MLFQ, pbs.MLFQStrict)},
 			{"quanta", manager, field[sched]{read: readQuanta, write: writeQuanta}},
 			{"quantum_clock", manager, choice(func(s *sched) *pbs.QuantumClock { return &s.Clock }, pbs.WallClock, pbs.CPUClock)},
 			{"ageing", manager, ageing},
 			{"aging", manager, ageing.alias()},
-		},
+		}, fairShareAttributes()...),
 		readOnly: "pbs_version",
 		dropped:  droppedFromSched(),
 	}
