@@ -42,6 +42,11 @@ type launcher struct {
 func startCluster(t *testing.T, flags ...string) *cluster {
 	t.Helper()
 	t.Parallel()
+	return launchCluster(t, flags...)
+}
+
+func launchCluster(t *testing.T, flags ...string) *cluster {
+	t.Helper()
 	root, err := publicTempDir()
 	must(t, err)
 	c := &cluster{t: t, dir: filepath.Join(root, "cluster"), work: filepath.Join(root, "work"), user: strconv.Itoa(os.Getuid())}

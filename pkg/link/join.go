@@ -17,6 +17,9 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/trust"
 )
 
+// ErrPeerToken is the answer to a host that would join with a site's invitation.
+var ErrPeerToken = errors.New("this token is for another cluster: use pbsserver peer join")
+
 // ReadToken reads a token from an operand or, for "-", from the input, which
 // keeps it out of the process list.
 func ReadToken(operand string, input io.Reader) (trust.Token, error) {
@@ -86,6 +89,9 @@ func CheckUnused(dir string) error {
 // JoinNode makes a folder that of a compute or login node. What else is in it,
 // such as the record of running jobs, stays.
 func JoinNode(ctx context.Context, dir string, token trust.Token, name string, settings conf.Mom) error {
+	if token.Role == pbs.PeerSite {
+		return ErrPeerToken
+	}
 	if token.Role == pbs.ServerHost {
 		return errors.New("this token is for a server: use pbsserver join, or make one with pbsserver token --role compute")
 	}

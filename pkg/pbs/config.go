@@ -11,6 +11,8 @@ type Config struct {
 	Sched     Sched         `json:"sched"`
 	Queues    []*Queue      `json:"queues,omitzero"`
 	Resources []ResourceDef `json:"resources,omitzero"`
+	// Peers is every other site that this one knows of, by name.
+	Peers []*Peer `json:"peers,omitzero"`
 }
 
 // Queue returns the named queue, or nil.
@@ -75,6 +77,8 @@ type Server struct {
 	NodeFailRequeue Duration `json:"node_fail_requeue,omitzero"`
 	// CertificateLifetime applies to the certificates of nodes.
 	CertificateLifetime Duration `json:"certificate_lifetime"`
+	// PeerAddresses, if set, is where other sites reach the servers.
+	PeerAddresses []string `json:"peer_addresses,omitzero"`
 }
 
 // Mail says how mail leaves: to SMTPServer (HOST:PORT) if set, else through
@@ -109,6 +113,8 @@ type Queue struct {
 	FromRouteOnly bool `json:"from_route_only,omitzero"`
 	// KillDelay is nil for DefaultKillDelay.
 	KillDelay *Duration `json:"kill_delay,omitzero"`
+	// PeerExport lets approved peers pull the waiting jobs.
+	PeerExport bool `json:"peer_export,omitzero"`
 
 	Destinations []string `json:"destinations,omitzero"`
 	RouteHeld    bool     `json:"route_held,omitzero"`

@@ -16,6 +16,9 @@ const (
 	ComputeHost HostRole = "compute"
 )
 
+// PeerSite is the role of a token that lets in no host, but makes a peer of one other cluster.
+const PeerSite HostRole = "peer"
+
 // Check refuses any other role.
 func (r HostRole) Check() error {
 	if r != ServerHost && r != LoginHost && r != ComputeHost {
@@ -63,6 +66,8 @@ type Roster struct {
 	Revoked []string `json:"revoked,omitzero"`
 	Tokens  []Token  `json:"tokens,omitzero"`
 	Gap     Gap      `json:"gap,omitzero"`
+	// Gossip is here and not in the settings, which every user can read.
+	Gossip GossipKey `json:"gossip,omitzero"`
 }
 
 // Server returns the named server, or nil.

@@ -61,6 +61,7 @@ const (
 	QueueObject    ObjectKind = "queue"
 	NodeObject     ObjectKind = "node"
 	ResourceObject ObjectKind = "resource"
+	PeerObject     ObjectKind = "peer"
 )
 
 // Directive changes one object, wholly or not at all.

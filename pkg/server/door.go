@@ -78,6 +78,9 @@ func (s *server) atLeader(w http.ResponseWriter, r *http.Request, voucher *link.
 // serveHost takes a request from the network. It is a user's if it has a
 // voucher, which a daemon adds to all that it passes on; otherwise the host's own.
 func (s *server) serveHost(w http.ResponseWriter, r *http.Request) error {
+	if trust.FromSite(r.TLS) {
+		return s.serveSite(w, r)
+	}
 	vouched := r.Header.Get(api.CallerHeader)
 	joining := r.URL.Path == api.PathJoin
 	if !joining && len(r.TLS.VerifiedChains) == 0 {

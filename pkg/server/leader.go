@@ -7,6 +7,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/peer"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/store"
 )
@@ -36,6 +37,9 @@ type leader struct {
 
 	hooks       *hookCalls
 	checkpoints checkpointNews
+
+	peers     *peer.Federation
+	greetings greetings
 }
 
 // followElections leads when raft says so, and otherwise points the relay to
@@ -69,6 +73,7 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l.routes = l.newRoutes()
 	l.errands = newErrands()
 	l.running, l.resign = context.WithCancel(ctx)
+	l.peers = peer.New(l.running, peer.Options{Identity: s.identity, Authority: s.authority, Log: s.Log, Epoch: s.store.Epoch(), Term: term})
 	l.work.Go(func() {
 		// A replay of the log must send nothing.
 		for s.store.CatchUp(l.running) != nil {
@@ -84,10 +89,12 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 				return
 			}
 		}
+		s.store.Read(l.followPeers)
 		s.relay.Follow(s.self.Address)
 		s.Log.Info("leading", "term", term)
 		l.work.Go(l.keepTime)
 		l.work.Go(l.watchSilence)
+		l.work.Go(l.tendPeers)
 		l.tendServers()
 	})
 	return l
@@ -132,6 +139,7 @@ func (l *leader) observe(view store.View, changes *state.Changes) {
 	}
 	if changes.Roster != nil || changes.Config != nil {
 		l.visitors.alert()
+		l.followPeers(view)
 	}
 }
 

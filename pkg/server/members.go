@@ -29,8 +29,8 @@ func (l *leader) invite(c *call, invitation *api.Invitation, command *state.Comm
 	if invitation.Workstation && (invitation.Admin || invitation.Role != pbs.ComputeHost) {
 		return nil, pbs.ErrBadValue.Because("a workstation is a compute node that vouches for nobody: leave out --admin and --role")
 	}
-	if invitation.Lifetime < pbs.Second || invitation.Lifetime > longestTokenLife {
-		return nil, pbs.ErrBadValue.Because("a token cannot last %s: choose from a second to a year", invitation.Lifetime.Std())
+	if err := checkTokenLife(invitation.Lifetime); err != nil {
+		return nil, err
 	}
 	token := trust.Token{Role: invitation.Role, Authority: trust.Fingerprint(l.authority.Certificate.Raw), Secret: l.secretFor(command)}
 	command.Membership = &state.Membership{Invite: &pbs.Token{
@@ -42,6 +42,13 @@ func (l *leader) invite(c *call, invitation *api.Invitation, command *state.Comm
 	}
 	l.store.Read(func(view store.View) { token.Servers = view.Roster().Addresses() })
 	return &api.Invited{Token: token.String()}, nil
+}
+
+func checkTokenLife(lifetime pbs.Duration) error {
+	if lifetime < pbs.Second || lifetime > longestTokenLife {
+		return pbs.ErrBadValue.Because("a token cannot last %s: choose from a second to a year", lifetime.Std())
+	}
+	return nil
 }
 
 // secretFor gives a repeated request the same secret at any server, though the

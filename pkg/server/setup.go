@@ -124,6 +124,9 @@ func serverAt(ctx context.Context, address string, token trust.Token) string {
 
 // Join adds a server to the token's cluster, and returns the cluster's name.
 func Join(ctx context.Context, place *Place, token trust.Token) (cluster string, err error) {
+	if token.Role == pbs.PeerSite {
+		return "", link.ErrPeerToken
+	}
 	if token.Role != pbs.ServerHost {
 		return "", fmt.Errorf("this token is for a %s node: use pbsmom join, or make one with pbsserver token --role server", token.Role)
 	}

@@ -28,6 +28,7 @@ type Command struct {
 	Condition  *NodeCondition `json:"condition,omitzero"`
 	Found      *Found         `json:"found,omitzero"`
 	Membership *Membership    `json:"membership,omitzero"`
+	Peering    *Peering       `json:"peering,omitzero"`
 }
 
 // Outcome is the answer to a command.
@@ -84,6 +85,8 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		s.found(command.Found, lastKnown)
 	case command.Membership != nil:
 		err = s.changeMembership(command.Caller, command.Membership)
+	case command.Peering != nil:
+		err = s.peering(command.Caller, command.Peering)
 	}
 	outcome.Refusal = pbs.AsError(err)
 	s.settle()

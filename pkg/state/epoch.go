@@ -28,7 +28,7 @@ type Found struct {
 }
 
 func (s *State) found(found *Found, lastKnown pbs.Time) {
-	roster := &pbs.Roster{Level: Level, Servers: []pbs.Member{found.Server}}
+	roster := &pbs.Roster{Level: Level, Servers: []pbs.Member{found.Server}, Gossip: s.roster.Gossip}
 	if s.config.Name == "" {
 		s.putConfig(found.Config)
 		s.putRoster(roster)

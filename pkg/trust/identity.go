@@ -112,10 +112,10 @@ func (i *Identity) ClientConfigFor(key string) *tls.Config {
 }
 
 // ServerConfig accepts the cluster's hosts. It also lets in one without a
-// certificate, which may only present a token to get one.
+// certificate, which may only present a token to get one, and other sites.
 func (i *Identity) ServerConfig() *tls.Config {
-	return &tls.Config{
+	return admitSites(&tls.Config{
 		MinVersion: tls.VersionTLS13, ClientCAs: i.pool, ClientAuth: tls.VerifyClientCertIfGiven, SessionTicketsDisabled: true,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return i.current.Load(), nil },
-	}
+	})
 }

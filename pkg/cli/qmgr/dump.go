@@ -21,6 +21,8 @@ func dump(out io.Writer, objects []shown) {
 			dumpServer(out, object)
 		case pbs.SchedObject:
 			heading(out, "Set scheduler attributes.")
+		case pbs.PeerObject:
+			heading(out, "Set the attributes of peer %s", object.name)
 		default:
 			if at == 0 && object.kind != pbs.ResourceObject {
 				heading(out, "Create %ss and set their attributes.", object.kind)

@@ -19,7 +19,7 @@ const overview = `qmgr runs directives from -c, a file on standard input or a te
   help [OBJECT]                             show the attributes that it takes
   quit
 
-OBJECT is server, sched, queue, node or resource; verbs and objects may be
+OBJECT is server, sched, queue, node, resource or peer; verbs and objects may be
 shortened. NAMES is NAME[,NAME...], or @default for all. ATTR is NAME or
 NAME.RESOURCE. Quote a value that holds blanks, commas, ; or #. A directive ends
 at a newline or ;, a \ continues a line, and # starts a comment.

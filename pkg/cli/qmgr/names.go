@@ -8,6 +8,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/cli"
 	"github.com/peerbatch/peerbatch/pkg/cli/qmgr/script"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/confattr"
 )
 
 // everything is the name that stands for all objects of a kind.
@@ -97,7 +98,7 @@ func (s *session) find(kind pbs.ObjectKind, typed []string) (found []shown, comp
 		return nil, false, err
 	}
 	key := func(name string) string {
-		if kind == pbs.ResourceObject {
+		if kind == pbs.ResourceObject || kind == pbs.PeerObject {
 			return strings.ToLower(name)
 		}
 		return name
@@ -110,14 +111,16 @@ func (s *session) find(kind pbs.ObjectKind, typed []string) (found []shown, comp
 		if at, ok := places[key(name)]; ok || name == "" {
 			found = append(found, objects[at])
 		} else {
-			s.refused(name, unknown(kind), 1)
+			s.refused(name, unknown(kind, name), 1)
 		}
 	}
 	return found, len(found) == len(names), nil
 }
 
-func unknown(kind pbs.ObjectKind) *pbs.Error {
+func unknown(kind pbs.ObjectKind, name string) *pbs.Error {
 	switch kind {
+	case pbs.PeerObject:
+		return confattr.UnknownPeer(name)
 	case pbs.QueueObject:
 		return pbs.ErrUnknownQueue.Err()
 	case pbs.NodeObject:

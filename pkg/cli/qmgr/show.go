@@ -44,6 +44,10 @@ func (s *session) fetch(kind pbs.ObjectKind) (objects []shown, err error) {
 		for at, queue := range config.Queues {
 			objects = append(objects, shownQueue(queue, cluster.QueueLoads[at]))
 		}
+	case pbs.PeerObject:
+		for _, peer := range config.Peers {
+			objects = append(objects, shown{kind: kind, name: peer.Name, attributes: confattr.ListPeer(peer), settings: confattr.PeerSettings(peer)})
+		}
 	case pbs.ResourceObject:
 		for at, def := range slices.Concat(pbs.BuiltinResources, config.Resources) {
 			objects = append(objects, shownResource(def))

@@ -32,8 +32,10 @@ func ApplyConfig(config *pbs.Config, directive *pbs.Directive) (next *pbs.Config
 		err = e.applyToQueue(directive)
 	case directive.Object == pbs.ResourceObject:
 		err = e.applyToResource(directive)
+	case directive.Object == pbs.PeerObject:
+		err = e.applyToPeer(directive)
 	default:
-		err = pbs.ErrInvalidRequest.Because("%q is none of server, sched, queue and resource", directive.Object)
+		err = pbs.ErrInvalidRequest.Because("%q is none of server, sched, queue, resource and peer", directive.Object)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -70,6 +72,8 @@ func catalogueOf(kind pbs.ObjectKind) catalogue {
 		return nodeObject()
 	case pbs.ResourceObject:
 		return resourceObject()
+	case pbs.PeerObject:
+		return peerObject()
 	}
 	return nil
 }
@@ -90,8 +94,8 @@ func Settable(kind pbs.ObjectKind) []string {
 	return nil
 }
 
-// CheckListed refuses a name that objects of the kind, which must be one of
-// the five, have in no PBS.
+// CheckListed refuses a name that objects of the kind, which must be a
+// known one, have in no PBS.
 func CheckListed(kind pbs.ObjectKind, name string) *pbs.Error {
 	return catalogueOf(kind).checkListed(name)
 }

@@ -21,6 +21,7 @@ func queueObject() object[pbs.Queue] {
 	lifetime := seconds(func(q *queue) *pbs.Duration { return &q.RouteLifetime })
 	last := []attribute[queue]{
 		{"kill_delay", operator, killDelay()},
+		{"peer_export", manager, option(func(q *queue) *bool { return &q.PeerExport })},
 		{"route_destinations", manager, destinations()},
 		{"route_held_jobs", operator, option(func(q *queue) *bool { return &q.RouteHeld })},
 		{"route_waiting_jobs", operator, option(func(q *queue) *bool { return &q.RouteWaiting })},

@@ -47,6 +47,7 @@ func serverObject() object[pbs.Server] {
 		{"smtp_server", manager, text(func(s *server) *string { return &s.Mail.SMTPServer }, checkSMTPServer)},
 		{"node_fail_requeue", manager, nodeFailRequeue()},
 		{"certificate_lifetime", manager, amount(func(s *server) *pbs.Duration { return &s.CertificateLifetime }, pbs.KindDuration, initial.CertificateLifetime, int64(3*pbs.Second), int64(3650*pbs.Day))},
+		{"peer_addresses", manager, addresses(func(s *server) *[]string { return &s.PeerAddresses })},
 		{NextJobNumber, manager, jobNumber()},
 	}
 	return object[server]{

@@ -25,7 +25,7 @@ func Command() *cobra.Command {
 	root.Args = nil
 	root.AddCommand(
 		localCommand(), initCommand(), joinCommand(), runCommand(), statusCommand(), tokenCommand(), removeCommand(),
-		backupCommand(), restoreCommand(), recoverCommand(), compactCommand(),
+		backupCommand(), restoreCommand(), recoverCommand(), compactCommand(), peerCommand(),
 	)
 	return root
 }

@@ -68,7 +68,7 @@ func verbOf(word string) Verb {
 // ObjectOf is the kind of object that a word, its plural or its start stands
 // for, or "".
 func ObjectOf(word string) pbs.ObjectKind {
-	plural := abbreviated(word, "servers", "scheds", "queues", "nodes", "resources", "hooks", "pbshooks", "vnodes", "schedulers")
+	plural := abbreviated(word, "servers", "scheds", "queues", "nodes", "resources", "hooks", "pbshooks", "vnodes", "schedulers", "peers")
 	switch plural {
 	case "vnodes":
 		return pbs.NodeObject
@@ -81,7 +81,7 @@ func ObjectOf(word string) pbs.ObjectKind {
 func (p *parser) operands(s *Statement) (err error) {
 	word := p.field()
 	if s.Object = ObjectOf(word); s.Object == "" {
-		return fmt.Errorf("%s: %q: write server, sched, queue, node or resource after %s", "Illegal object type", pbs.Excerpt(word), s.Verb)
+		return fmt.Errorf("%s: %q: write server, sched, queue, node, resource or peer after %s", "Illegal object type", pbs.Excerpt(word), s.Verb)
 	}
 	if !p.atSetting() || s.Verb != Create && s.Verb != Set {
 		if s.Names, err = p.list(); err != nil {
