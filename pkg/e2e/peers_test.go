@@ -12,7 +12,7 @@ func TestALinkFollowsTheLeaderAndOutlastsRestarts(t *testing.T) {
 	north.awaitLink("south")
 	south.awaitLink("north")
 
-	north.kill(north.leader())
+	north.kill(north.leadingServer())
 	north.awaitLink("south")
 
 	south.stop()
