@@ -31,6 +31,7 @@ var commands = []struct {
 	{"qstat", status.Qstat},
 	{"qselect", status.Qselect},
 	{"pbsnodes", status.Pbsnodes},
+	{"pbsfs", status.Pbsfs},
 	{"tracejob", status.Tracejob},
 	{"qdel", control.Qdel},
 	{"qhold", control.Qhold},

@@ -46,6 +46,7 @@ func (e *Unreachable) Unwrap() error { return e.Cause }
 
 type call struct {
 	method, path string
+	query        url.Values
 	header       http.Header
 	body         []byte
 }
@@ -99,7 +100,7 @@ func (c *Client) connect(ctx context.Context, request *call) (net.Conn, error) {
 type turnedAway struct{ error }
 
 func (r *reply) roundTrip(request call) error {
-	sent := &http.Request{Method: request.method, URL: &url.URL{Path: request.path}, Host: "pbs", Header: request.header}
+	sent := &http.Request{Method: request.method, URL: &url.URL{Path: request.path, RawQuery: request.query.Encode()}, Host: "pbs", Header: request.header}
 	if request.body != nil {
 		sent.Body, sent.ContentLength = io.NopCloser(bytes.NewReader(request.body)), int64(len(request.body))
 	}

@@ -40,8 +40,10 @@ func (p place) below(used, part float64) place {
 	}
 	ratio := usedPart / part
 	child.overuse = min(p.overuse*ratio, NoShare-1)
-	if p.overuse < 1 && ratio > 1 {
-		// A group gets its share even if a single member uses all of it.
+	// A group gets its share even if a single member uses all of it. The margin
+	// keeps rounding from making the only active group look short of its share.
+	const underserved = 0.999
+	if p.overuse < underserved && ratio > 1 {
 		child.overuse, child.sheltered = 1-(1-p.overuse)/ratio, true
 	}
 	return child
@@ -166,4 +168,14 @@ func (l *Ledger) unlisted(also []string) (names []string) {
 		}
 	}
 	return names
+}
+
+// PathTo is the lines from the root down to the named one, or nil.
+func (r *Report) PathTo(name string) (path []Standing) {
+	for _, standing := range r.Standings {
+		if path = append(path[:standing.Depth], standing); standing.Name == name {
+			return path
+		}
+	}
+	return nil
 }

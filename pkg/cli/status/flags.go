@@ -12,7 +12,9 @@ import (
 // the named form of a command.
 func onlyWith(flags *pflag.FlagSet, form, letters string) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
-		if !strings.Contains(letters, flag.Shorthand) {
+		if flag.Shorthand == "" && strings.HasPrefix(form, "--") && "--"+flag.Name != form {
+			err = conflict("--" + flag.Name + " does not go with " + form)
+		} else if !strings.Contains(letters, flag.Shorthand) {
 			err = conflict("-" + flag.Shorthand + " does not go with " + form)
 		}
 	})

@@ -2,6 +2,7 @@ package status
 
 import (
 	"bufio"
+	"cmp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,7 @@ import (
 type qstatOptions struct {
 	// What to show.
 	queues, queueLimits, server, wait bool
+	resources                         bool
 
 	// Which jobs.
 	history, subjobs, arrays, sorted bool
@@ -56,6 +58,9 @@ server cannot be reached. With --wait, 1 if any job failed or was deleted.`)
 		}
 		return buffered(command, func(out *bufio.Writer) error {
 			report := &qstatReport{qstatOptions: options, client: client, out: out, outcome: &cli.Outcome{Command: command}, now: time.Now()}
+			if options.resources {
+				return report.describeResources(command.Context(), operands)
+			}
 			return report.run(command.Context(), operands)
 		})
 	}
@@ -87,6 +92,7 @@ func (o *qstatOptions) declare(flags *pflag.FlagSet) {
 	flags.BoolVarP(&o.megawords, "megawords", "M", false, "sizes in 8-byte megawords")
 	flags.BoolVarP(&o.queues, "queues", "Q", false, "show queues")
 	flags.BoolVarP(&o.queueLimits, "queue-limits", "q", false, "show queues with their limits")
+	flags.BoolVar(&o.resources, "resources", false, "show the named resources, or all: how much is available, where, and which jobs lack it")
 	flags.BoolVarP(&o.server, "server", "B", false, "show the server")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the named jobs have ended")
 }
@@ -94,6 +100,8 @@ func (o *qstatOptions) declare(flags *pflag.FlagSet) {
 // check refuses flags that would have no effect, or that contradict each other.
 func (o *qstatOptions) check(flags *pflag.FlagSet) (err error) {
 	switch {
+	case o.resources:
+		return cmp.Or(onlyWith(flags, "--resources", "FD"), o.format.check(flags))
 	case o.wait:
 		err = onlyWith(flags, "--wait", "x")
 	case o.server:
