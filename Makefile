@@ -12,7 +12,7 @@ LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg
 	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob \
 	qshell pbsdsh pbs_tmrsh pbs_rsh pbs_attach pbs_release_nodes pbs_agent
 
-.PHONY: build install run test test-faults test-clients fuzz lint bench clean
+.PHONY: build install run test test-faults test-clients fuzz lint bench bench-mapping bench-workflows clean
 
 build:
 	mkdir -p $(BIN)
@@ -63,6 +63,13 @@ lint:
 
 bench: build
 	go run ./scripts/bench --bin $(BIN) $(BENCH_FLAGS)
+
+# The figures of docs/placement.md. The classic matrices are read from PEERBATCH_WORKLOADS/etc.
+bench-mapping:
+	go test -run '^$$' -bench . -benchtime 1x -timeout 20m ./pkg/mapping
+
+bench-workflows:
+	go run ./scripts/workflows
 
 clean:
 	rm -rf bin dist
