@@ -66,11 +66,3 @@ func (c *cluster) awaitLink(name string) {
 	c.t.Helper()
 	c.awaitSite(name, "is linked", func(s api.PeerStatus) bool { return s.Linked })
 }
-
-// leadingServer is the folder of the server that leads.
-func (c *cluster) leadingServer() string {
-	c.t.Helper()
-	var status struct{ Leader string }
-	must(c.t, json.Unmarshal([]byte(c.run("pbsserver", "status", "--json")), &status))
-	return status.Leader
-}

@@ -121,14 +121,11 @@ func (k GossipKey) Supersedes(other GossipKey) bool {
 	return cmp.Or(cmp.Compare(k.Made, other.Made), bytes.Compare(k.Secret, other.Secret)) > 0
 }
 
-// SiteHint is what a site gossips about itself. It may be stale, and decides
-// only when it is worth asking.
+// SiteHint is what a site gossips about itself. It may be stale, and decides nothing.
 type SiteHint struct {
 	// CPUs and SpareCPUs count the nodes that are in service.
 	CPUs      int64 `json:"cpus"`
 	SpareCPUs int64 `json:"spare_cpus"`
 	// WaitingJobs counts the queued jobs and the begun arrays of exported queues.
 	WaitingJobs int `json:"waiting_jobs"`
-	// Offers changes when a job is queued in an exported queue, and with the settings.
-	Offers uint64 `json:"offers"`
 }

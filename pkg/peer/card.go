@@ -23,13 +23,12 @@ type card struct {
 	CPUs        int64     `cbor:"5,keyasint"`
 	SpareCPUs   int64     `cbor:"6,keyasint"`
 	WaitingJobs int       `cbor:"7,keyasint"`
-	Offers      uint64    `cbor:"8,keyasint"`
 }
 
 func (c card) site() pbs.Site { return pbs.Site{Name: c.Name, Key: c.Key, Addresses: c.Addresses} }
 
 func (c card) hint() pbs.SiteHint {
-	return pbs.SiteHint{CPUs: c.CPUs, SpareCPUs: c.SpareCPUs, WaitingJobs: c.WaitingJobs, Offers: c.Offers}
+	return pbs.SiteHint{CPUs: c.CPUs, SpareCPUs: c.SpareCPUs, WaitingJobs: c.WaitingJobs}
 }
 
 func (c card) follows(other card) bool { return slices.Compare(c.Serial[:], other.Serial[:]) > 0 }
@@ -58,13 +57,6 @@ func openCard(sealed []byte) (c card, err error) {
 	return c, errors.Join(trust.CheckSiteName(c.Name), confattr.CheckSiteAddresses(c.Addresses))
 }
 
-// heardCard is the newest card of a site.
-type heardCard struct {
-	card
-	// alive is memberlist's guess.
-	alive bool
-}
-
 // Heard is a site that gossip takes for alive.
 type Heard struct {
 	pbs.Site
@@ -76,23 +68,11 @@ func (f *Federation) Heard() (sites []Heard) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, heard := range f.cards {
-		if heard.alive {
+		if !isRemoved(f.settings.Config, heard.site()) {
 			sites = append(sites, Heard{heard.site(), heard.hint()})
 		}
 	}
 	return sites
-}
-
-// Hint is the latest word of the site that the settings have under that name.
-func (f *Federation) Hint(name string) (hint pbs.SiteHint, heard bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if peer := f.settings.Config.Peer(name); peer != nil {
-		if latest := f.cards[peer.Fingerprint()]; latest.alive {
-			return latest.hint(), true
-		}
-	}
-	return hint, false
 }
 
 // News is closed when a site next comes, goes or changes its hint.

@@ -35,7 +35,8 @@ type Settings struct {
 // Federation is the other sites, as one leader sees them during its term.
 type Federation struct {
 	Options
-	self pbs.Site
+	self      pbs.Site
+	transport *transport
 	// running ends with the term, and with it every link.
 	running context.Context
 
@@ -44,16 +45,18 @@ type Federation struct {
 	changed  beacon
 	// routes and cards go by the sites' fingerprints.
 	routes map[string]*route
-	cards  map[string]heardCard
+	cards  map[string]card
 	news   beacon
 }
 
 // New is a federation without peers, until Follow names some.
 func New(running context.Context, options Options) *Federation {
-	return &Federation{
+	f := &Federation{
 		Options: options, self: options.Authority.Site(), running: running,
-		settings: Settings{Config: &pbs.Config{}}, routes: map[string]*route{}, cards: map[string]heardCard{},
+		settings: Settings{Config: &pbs.Config{}}, routes: map[string]*route{}, cards: map[string]card{},
 	}
+	f.transport = newTransport(f)
+	return f
 }
 
 // Follow takes in new settings. It does not block.

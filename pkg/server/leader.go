@@ -40,6 +40,8 @@ type leader struct {
 
 	peers     *peer.Federation
 	greetings greetings
+	// stirred tells gossip that the spare or the waiting work may have changed.
+	stirred chan struct{}
 }
 
 // followElections leads when raft says so, and otherwise points the relay to
@@ -72,6 +74,7 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l.hooks = newHookCalls()
 	l.routes = l.newRoutes()
 	l.errands = newErrands()
+	l.stirred = make(chan struct{}, 1)
 	l.running, l.resign = context.WithCancel(ctx)
 	l.peers = peer.New(l.running, peer.Options{Identity: s.identity, Authority: s.authority, Log: s.Log, Epoch: s.store.Epoch(), Term: term})
 	l.work.Go(func() {
@@ -95,6 +98,8 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 		l.work.Go(l.keepTime)
 		l.work.Go(l.watchSilence)
 		l.work.Go(l.tendPeers)
+		l.work.Go(l.gossip)
+		l.work.Go(l.recordSites)
 		l.tendServers()
 	})
 	return l
@@ -133,6 +138,7 @@ func (l *leader) observe(view store.View, changes *state.Changes) {
 	l.waiters.follow(changes)
 	l.checkpoints.follow(changes)
 	l.alarm.set(view.NextDue())
+	signal(l.stirred)
 	l.mailer.Notify(view.Config(), changes.Events)
 	if changes.Roster != nil {
 		signal(l.steward.wake)

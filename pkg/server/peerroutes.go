@@ -103,5 +103,6 @@ func (l *leader) routesFor(site pbs.Site) http.Handler {
 			return handle(c)
 		}))
 	}
+	l.addGossipRoutes(mux, site)
 	return mux
 }

@@ -146,7 +146,7 @@ func (l *leader) knownSites() []*pbs.Peer {
 func (l *leader) peerStatus(site *pbs.Peer) api.PeerStatus {
 	status := api.PeerStatus{Name: site.Name, Fingerprint: site.Fingerprint(), Standing: site.Standing, Drained: site.Drained, Addresses: site.Addresses}
 	heard := l.peers.Heard()
-	if at := slices.IndexFunc(heard, func(h peer.Heard) bool { return h.Is(site.Site) }); at >= 0 && site.Standing != pbs.PeerRemoved {
+	if at := slices.IndexFunc(heard, func(h peer.Heard) bool { return h.Is(site.Site) }); at >= 0 {
 		status.Hint = &heard[at].Hint
 	}
 	settings, _ := l.peers.Settings()

@@ -77,11 +77,11 @@ func (s *State) CheckPeer(site pbs.Site) error {
 	holder := s.config.Peer(site.Name)
 	switch {
 	case strings.EqualFold(site.Name, s.config.Name):
-		return pbs.ErrNodeExists.Because("both clusters are named %s, and peers need names of their own: set one up anew, with pbsserver init --cluster or pbsserver local --name", site.Name)
+		return pbs.ErrInvalidRequest.Because("both clusters are named %s, and peers need names of their own: set one up anew, with pbsserver init --cluster or pbsserver local --name", site.Name)
 	case holder == nil || holder.Is(site):
 		return nil
 	case holder.Approved():
-		return pbs.ErrNodeExists.Because("cluster %s has another peer named %s, with fingerprint %s: if that one is gone, first run pbsserver peer remove %[2]s at %[1]s", s.config.Name, holder.Name, holder.Fingerprint())
+		return pbs.ErrInvalidRequest.Because("cluster %s has another peer named %s, with fingerprint %s: if that one is gone, first run pbsserver peer remove %[2]s at %[1]s", s.config.Name, holder.Name, holder.Fingerprint())
 	case s.jobsWithPeer(holder.Name) > 0:
 		return pbs.ErrBusy.Because("cluster %s has jobs under way with an earlier site named %s: its admin must end them first", s.config.Name, holder.Name)
 	}
