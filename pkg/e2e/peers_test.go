@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,4 +131,24 @@ func TestFederationsMergeAndANewKeyShutsARemovedSiteOut(t *testing.T) {
 
 	c.run("pbsserver", "peer", "approve", "d", d.peers().Self.Fingerprint)
 	d.awaitCPUs("a", 7)
+}
+
+func TestAMappedUserSeesAPeersLoadAndOnlyTheirOwnJobs(t *testing.T) {
+	sites := federation(t, site{name: "home"}, site{name: "away"})
+	home, away := sites[0], sites[1]
+	mapped, unmapped := home.as("bin"), home.as("daemon")
+	away.qmgr("set peer home users = bin:daemon", "set server managers = daemon", "set queue workq acl_users = confidential")
+	own := away.as("daemon").with("TOKEN=confidential").sh("true", "-h", "-N", "mine", "-v", "TOKEN")
+	away.as("bin").sh("true", "-h", "-N", "confidential")
+
+	views := [][]string{{"qstat", "-f", "@away"}, {"qstat", "workq@away"}, {"qstat", "-Qf", "@away"}, {"qstat", "-Bf", "away"}, {"pbsnodes", "-a", "-s", "away"}}
+	for at, shows := range []string{"Job Id: " + own, "mine", "total_jobs = 2", "Server: away", "resources_available.ncpus = 4"} {
+		program, args := views[at][0], views[at][1:]
+		shown := mapped.run(program, args...)
+		if contains(t, fmt.Sprint(views[at]), shown, shows); strings.Contains(shown, "confidential") || strings.Contains(shown, "managers") {
+			t.Errorf("%v shows too much:\n%s", views[at], shown)
+		}
+		unmapped.refuses(pbs.ErrUnauthorized.ExitStatus(), "has no account for user daemon", program, args...)
+	}
+	home.refuses(pbs.ErrUnauthorized.ExitStatus(), "only the operators of away", "pbsnodes", "-o", "-s", "away", "node1")
 }

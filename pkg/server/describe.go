@@ -19,6 +19,8 @@ type describer struct {
 	view   store.View
 	caller pbs.Caller
 	now    pbs.Time
+	// forVisitor keeps what is private from the user of a peer, even for their own jobs.
+	forVisitor bool
 	// reasons and environments spare working out the same thing for like jobs.
 	reasons      map[state.Class]string
 	environments map[pbs.Digest][]byte
@@ -74,7 +76,7 @@ func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	if d.caller.Role < pbs.OperatorRole {
 		d.hideResources(status)
 	}
-	if status.Private = !d.caller.Owns(job.Spec) && d.caller.Role < pbs.ManagerRole; status.Private {
+	if status.Private = d.forVisitor || !d.caller.Owns(job.Spec) && d.caller.Role < pbs.ManagerRole; status.Private {
 		// A digest would confirm a guess at the content, and notes quote the script.
 		spec := *status.Spec
 		spec.Script, spec.Environment, spec.Program, spec.ScriptArguments, spec.SubmitArguments, spec.Notes = "", "", nil, nil, "", nil

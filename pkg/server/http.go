@@ -27,6 +27,8 @@ type call struct {
 	// privileged is root or the daemons' own user, on a server's host.
 	privileged bool
 	share      *share
+	// visitor is set if the caller stands for the user of a peer.
+	visitor *visitorOf
 }
 
 type handler func(*call) error
@@ -50,8 +52,9 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathPeerApprove:   forManagers(exchange(l.approvePeer)),
 		"POST " + api.PathPeerRemove:    forManagers(exchange(l.removePeer)),
 		"POST " + api.PathPeerRotate:    forManagers(exchange(l.rotateGossipKey)),
+		"POST " + api.PathVisit:         withBody(l.visit),
 		"GET " + api.PathPeers:          l.reading(l.getPeers),
-		"POST " + api.PathQuery:         l.reading(withBody(l.list)),
+		"POST " + api.PathQuery:         l.reading(withBody(l.listAnywhere)),
 		"POST " + api.PathWait:          l.reading(withBody(l.wait)),
 		"POST " + api.PathPeek:          l.reading(withBody(l.peek)),
 		"POST " + api.PathFetch:         l.reading(withBody(l.fetch)),

@@ -103,6 +103,7 @@ func (d *describer) checkQuery(query *api.Query) (queue string, err error) {
 func (q *listing) page(read func(d *describer, add func(api.Listed))) {
 	var lines []api.Listed
 	q.describing(q.caller, func(d *describer) {
+		d.forVisitor = q.visitor != nil
 		read(d, func(line api.Listed) { lines = append(lines, line) })
 	})
 	if q.write(lines); q.share.spendOn(q.Context(), q.query.View, len(lines)) != nil {
@@ -178,7 +179,7 @@ func (q *listing) covers(d *describer, job *pbs.Job) bool {
 	}
 	owned := len(q.query.Users) == 0 || slices.Contains(q.query.Users, job.Spec.Owner) ||
 		pbs.AccessList(q.query.Users).Admits(job.Spec.Host, job.Spec.Owner)
-	return owned && d.maySee(job) && (q.queue == "" || job.Queue == q.queue)
+	return owned && d.maySee(job) && q.visitor.maySee(q.caller, job) && (q.queue == "" || job.Queue == q.queue)
 }
 
 func (q *listing) wants(d *describer, job *pbs.Job) bool {

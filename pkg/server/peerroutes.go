@@ -27,6 +27,8 @@ type peerHandler func(*peerCall) error
 func (l *leader) peerHandlers() map[string]peerHandler {
 	return map[string]peerHandler{
 		"POST " + api.PathSiteGreeting: peerExchange(l.answerGreeting),
+		"POST " + api.PathSiteOverview: peerExchange(l.showOverview),
+		"POST " + api.PathSiteJobs:     l.listForVisitor,
 	}
 }
 

@@ -36,9 +36,9 @@ func (r *qstatReport) run(ctx context.Context, operands []string) error {
 	}
 	switch {
 	case r.server:
-		err = r.showServer(cluster, operands)
+		err = r.showServers(ctx, cluster, operands)
 	case !forJobs:
-		err = r.showQueues(cluster, operands)
+		err = r.showQueues(ctx, cluster, operands)
 	case showComment:
 		err = r.showJobs(ctx, cluster, r.printer(cluster.Config.Server.Comment), operands)
 	default:

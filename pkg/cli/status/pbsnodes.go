@@ -128,17 +128,7 @@ func (r *nodeRun) failf(format string, args ...any) {
 }
 
 func (r *nodeRun) run(names []string, settings []pbs.Setting) error {
-	ctx := r.command.Context()
-	if r.server != "" {
-		cluster, err := r.client.Cluster(ctx)
-		if err != nil {
-			return err
-		}
-		if err := cli.CheckServer(cluster, r.server); err != nil {
-			return err
-		}
-	}
-	nodes, err := r.client.Nodes(ctx)
+	nodes, server, err := r.fetch(len(settings) > 0 || r.dead)
 	if err != nil {
 		return err
 	}
@@ -149,9 +139,34 @@ func (r *nodeRun) run(names []string, settings []pbs.Setting) error {
 		return r.change(nodes, settings)
 	}
 	return buffered(r.command, func(out *bufio.Writer) error {
-		r.show(out, nodes, r.client.Server, time.Now())
+		r.show(out, nodes, server, time.Now())
 		return nil
 	})
+}
+
+// fetch gets the nodes of this cluster, or of the peer that -s names.
+func (r *nodeRun) fetch(changing bool) (nodes []pbs.NodeStatus, server string, err error) {
+	ctx := r.command.Context()
+	if r.server != "" {
+		cluster, err := r.client.Cluster(ctx)
+		if err != nil {
+			return nil, "", err
+		}
+		if peer := cluster.Config.Peer(r.server); peer != nil && changing {
+			return nil, "", pbs.ErrUnauthorized.Because("only the operators of %s can change its nodes", peer.Name)
+		} else if peer != nil {
+			overview, err := r.client.Visit(ctx, api.Visit{Site: peer.Name, Nodes: true})
+			if err != nil {
+				return nil, "", err
+			}
+			return overview.Nodes, peer.Name, nil
+		}
+		if err := cli.CheckServer(cluster, r.server); err != nil {
+			return nil, "", err
+		}
+	}
+	nodes, err = r.client.Nodes(ctx)
+	return nodes, r.client.Server, err
 }
 
 // named finds the nodes with those names or, failing that, on those hosts.

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,11 +14,12 @@ import (
 
 type loadedQueue struct {
 	*pbs.Queue
-	load pbs.Load
+	load   pbs.Load
+	server string
 }
 
-func (r *qstatReport) showQueues(cluster *pbs.ClusterStatus, destinations []string) error {
-	queues, err := r.namedQueues(cluster, destinations)
+func (r *qstatReport) showQueues(ctx context.Context, cluster *pbs.ClusterStatus, destinations []string) error {
+	queues, err := r.namedQueues(ctx, cluster, destinations)
 	if err != nil {
 		return err
 	}
@@ -30,20 +32,21 @@ func (r *qstatReport) showQueues(cluster *pbs.ClusterStatus, destinations []stri
 		listing.finish()
 	case len(queues) == 0:
 	case r.queueLimits:
-		r.writeLimitTable(cluster.Config.Name, queues)
+		r.writeLimitTable(queues[0].server, queues)
 	default:
 		r.writeQueueTable(queues)
 	}
 	return nil
 }
 
-func (r *qstatReport) namedQueues(cluster *pbs.ClusterStatus, destinations []string) (queues []loadedQueue, err error) {
+func (r *qstatReport) namedQueues(ctx context.Context, own *pbs.ClusterStatus, destinations []string) (queues []loadedQueue, err error) {
 	if len(destinations) == 0 {
 		destinations = []string{""}
 	}
 	for _, destination := range destinations {
 		name, server, _ := strings.Cut(destination, "@")
-		if err := cli.CheckServer(cluster, server); err != nil {
+		cluster, err := cli.ClusterNamed(ctx, r.client, own, server)
+		if err != nil {
 			return nil, err
 		}
 		if name != "" && cluster.Config.Queue(name) == nil {
@@ -51,7 +54,7 @@ func (r *qstatReport) namedQueues(cluster *pbs.ClusterStatus, destinations []str
 		}
 		for at, queue := range cluster.Config.Queues {
 			if (name == "" || name == queue.Name) && (!r.executionOnly || queue.Type == pbs.ExecutionQueue) {
-				queues = append(queues, loadedQueue{queue, cluster.QueueLoads[at]})
+				queues = append(queues, loadedQueue{queue, cluster.QueueLoads[at], cluster.Config.Name})
 			}
 		}
 	}
@@ -128,24 +131,44 @@ func either(condition bool, yes, no string) string {
 	return no
 }
 
-func (r *qstatReport) showServer(cluster *pbs.ClusterStatus, names []string) error {
+func (r *qstatReport) showServers(ctx context.Context, own *pbs.ClusterStatus, names []string) error {
+	var clusters []*pbs.ClusterStatus
 	for _, name := range names {
-		if err := cli.CheckServer(cluster, strings.TrimPrefix(name, "@")); err != nil {
+		cluster, err := cli.ClusterNamed(ctx, r.client, own, strings.TrimPrefix(name, "@"))
+		if err != nil {
 			return err
 		}
+		if !slices.Contains(clusters, cluster) {
+			clusters = append(clusters, cluster)
+		}
 	}
-	attributes := confattr.ListServer(cluster)
+	if clusters == nil {
+		clusters = append(clusters, own)
+	}
 	if r.full {
 		listing := r.listing("Server: ", "Server")
-		listing.record(cluster.Config.Name, attributes)
+		for _, cluster := range clusters {
+			attributes := confattr.ListServer(cluster)
+			if cluster != own {
+				attributes = slices.DeleteFunc(attributes, func(a pbs.Attribute) bool { return !isShownByPeers(a) })
+			}
+			listing.record(cluster.Config.Name, attributes)
+		}
 		listing.finish()
 		return nil
 	}
-	limit, _ := maxRunning(&cluster.Config.Server.Rules)
-	state, _ := find(attributes, "server_state")
 	put(r.out, "Server             Max   Tot   Que   Run   Hld   Wat   Trn   Ext Status\n",
 		"---------------- ----- ----- ----- ----- ----- ----- ----- ----- -----------\n")
-	fmt.Fprintf(r.out, "%-16s %5d %5d %s %-10s\n", r.column(cluster.Config.Name, 16), limit,
-		cluster.Load.Counts.Total(), countColumns(cluster.Load.Counts), state.Text)
+	for _, cluster := range clusters {
+		limit, _ := maxRunning(&cluster.Config.Server.Rules)
+		state, _ := find(confattr.ListServer(cluster), "server_state")
+		fmt.Fprintf(r.out, "%-16s %5d %5d %s %-10s\n", r.column(cluster.Config.Name, 16), limit,
+			cluster.Load.Counts.Total(), countColumns(cluster.Load.Counts), state.Text)
+	}
 	return nil
+}
+
+// isShownByPeers leaves out the settings that a peer keeps to itself, which would be listed as if unset.
+func isShownByPeers(attribute pbs.Attribute) bool {
+	return attribute.Resource != "" || slices.Contains([]string{"server_state", "scheduling", "total_jobs", "state_count", "default_queue"}, attribute.Name)
 }

@@ -185,9 +185,9 @@ hub                  0    38    10    20     3     4     0     0 Active    $
 		wantLines(t, "qstat "+args, qstatWith(t, args, func(r *qstatReport) {
 			show := r.showQueues
 			if r.server {
-				show = r.showServer
+				show = r.showServers
 			}
-			if err := show(cluster, nil); err != nil {
+			if err := show(t.Context(), cluster, nil); err != nil {
 				t.Error(err)
 			}
 		}), want)
