@@ -89,7 +89,7 @@ secret           queue workq                 7            0            7        
 		}
 	}
 	// A node's daemon passes the names on to the server.
-	must(t, json.Unmarshal([]byte(c.with("PBS_CONF_FILE="+c.dir+"/node1/pbs.conf").run("qstat", "--resources", "-F", "json", "seats")), &listing))
+	must(t, json.Unmarshal([]byte(c.with("PBS_CONF_FILE="+c.dir+"/mom1/pbs.conf").run("qstat", "--resources", "-F", "json", "seats")), &listing))
 	equal(t, "the JSON", fmt.Sprint(listing.Resources), "map[seats@server:{1 map["+licensed+":2]}]")
 	c.refuses(2, "-x does not go with --resources", "qstat", "--resources", "-x")
 	t.Run("what a user may not see", func(t *testing.T) {

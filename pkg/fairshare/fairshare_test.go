@@ -131,7 +131,7 @@ func TestFormulas(t *testing.T) {
 		"cput + 0.5*walltime*mem/1048576": "8000",
 		"ncpus":                           "times walltime", "ncpus*ngpus*walltime": "times walltime", "(ncpus*walltime": "times walltime",
 		"walltime/ncpus": "times walltime", "cput-walltime": "times walltime", "cput+": "times walltime", "cput cput": "times walltime",
-		"gpus*walltime": "gpus is no resource", "mem*walltime": "write mem/1gb", "cput/0": "would weigh +Inf", "cput*0/0": "would weigh NaN",
+		"gpus*walltime": "is no resource", "mem*walltime": "write mem/1gb", "cput/0": "would weigh +Inf", "cput*0/0": "would weigh NaN",
 	} {
 		weights, err := ParseFormula(text, pbs.NewConfig("head"))
 		if got := fmt.Sprint(rateOf(job, weights)); err == nil && got != want || err != nil && !strings.Contains(err.Error(), " "+want) {

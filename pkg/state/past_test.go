@@ -94,7 +94,7 @@ func TestThoseWhoStayAwayAreForgotten(t *testing.T) {
 
 func TestUsageFollowsJobsAndSettings(t *testing.T) {
 	c := mirrored(t, 8)
-	id := startedJob(c, "-l ncpus=4,mem=2gb")
+	id := startedJob(c, "-l ncpus=4", "-l mem=2gb")
 	c.Now = c.Now.Add(100 * pbs.Second)
 	equal(t, "the usage of a job that runs on", usageOf(c, "alice"), 400)
 	c.Manage(pbs.Set, pbs.SchedObject, "", "fairshare_usage_res=(ncpus+mem/1gb)*walltime")
@@ -108,7 +108,7 @@ func TestUsageFollowsJobsAndSettings(t *testing.T) {
 
 	ended := c.Now.Add(100 * pbs.Second)
 	c.Now = c.Now.Add(pbs.Day)
-	report(c, "n1", pbs.Result{Run: c.Get(id).Run.ID, Ended: ended})
+	c.Do(&state.Command{Report: &state.Report{Node: "n1", Results: []pbs.Result{{Run: c.Get(id).Run.ID, Ended: ended}}}})
 	equal(t, "the usage after a late report and one decay", usageOf(c, "alice"), 800)
 	c.Accepted(c.Do(&state.Command{Caller: statetest.Admin, Usage: &fairshare.Edit{Decay: true}}))
 	equal(t, "the usage after pbsfs -d", usageOf(c, "lab"), 400)

@@ -3,6 +3,7 @@ package state_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -17,13 +18,13 @@ func TestADescriptorBlamesAResourceOnlyForWhatItAloneRulesOut(t *testing.T) {
 	c.Manage(pbs.Create, pbs.ResourceObject, "seats", "type=long", "flag=q")
 	c.Manage(pbs.Set, pbs.QueueObject, "workq", "resources_available.seats=3")
 	c.Manage(pbs.Set, pbs.NodeObject, "n3", "state=offline")
-	startedJob(c, "-l ncpus=3,seats=2")
+	startedJob(c, "-l ncpus=3", "-l seats=2")
 	for _, request := range []string{
 		"ncpus=4", "select=5:ncpus=1", // these fit
 		"select=6:ncpus=1", "select=1:ncpus=5", "select=2:ncpus=2,place=scatter", "select=1:ncpus=2:host=n1", "select=5:ncpus=1,place=pack",
 		"seats=2", "mem=17gb", "select=1:arch=vax",
 	} {
-		c.Submit("-l " + request)
+		c.Submit(strings.Split("-l "+strings.ReplaceAll(request, ",", ",-l "), ",")...)
 	}
 	c.Submit("-l ncpus=6", "array_indices_submitted=1-10")
 	c.Submit("-l ncpus=6", "Execution_Time=2000000000")

@@ -8,14 +8,15 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/peerbatch/peerbatch/pkg/fairshare"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/predict"
 	"github.com/peerbatch/peerbatch/pkg/state"
 )
 
 // These buckets are made when they are first written.
 var (
-	runsBucket     = []byte("runs")     // user: history of run times
-	accountsBucket = []byte("accounts") // kind of entity and name: usage for fair share
+	runsBucket     = []byte("runs")     // digest of the user: history of run times
+	accountsBucket = []byte("accounts") // digest of the holder: usage for fair share
 )
 
 // pastBatch is the histories and accounts that a batch has changed. A nil
@@ -65,12 +66,16 @@ func putSorted[Record any](w *writer, bucket []byte, records map[string]*Record)
 		w.check(err)
 		return
 	}
-	for _, name := range slices.Sorted(maps.Keys(records)) {
-		// The mark keeps a key from being empty, which bbolt refuses.
-		if key := []byte("/" + name); records[name] == nil {
-			w.delete(bucket, key)
+	// Users choose some of these names, and bbolt refuses an empty or a long key.
+	keyed := make(map[pbs.Digest]*Record, len(records))
+	for name, record := range records {
+		keyed[pbs.DigestOf([]byte("/"+name))] = record
+	}
+	for _, key := range slices.Sorted(maps.Keys(keyed)) {
+		if keyed[key] == nil {
+			w.delete(bucket, []byte(key))
 		} else {
-			putRecord(w, bucket, key, records[name])
+			putRecord(w, bucket, []byte(key), keyed[key])
 		}
 	}
 }
