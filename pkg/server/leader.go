@@ -33,6 +33,7 @@ type leader struct {
 	steward   steward
 	shares    shares
 	meetings  meetings
+	reports   gatherer
 
 	hooks       *hookCalls
 	checkpoints checkpointNews

@@ -168,7 +168,7 @@ func (l *leader) commitResults(session *nodeSession, results <-chan []pbs.Result
 		if err != nil {
 			continue
 		}
-		_, err = l.apply(l.running, &state.Command{Report: &state.Report{Node: session.name, Results: batch}})
+		err = l.commitReport(session.name, batch)
 		if err != nil && l.running.Err() == nil {
 			session.Close()
 		}

@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,9 +64,8 @@ type noHistory struct{}
 
 func (noHistory) Finished(pbs.JobID) *pbs.Job { return nil }
 
-// NewCluster is an idle cluster with default settings, and no nodes yet. The
-// workload must have a job.
-func NewCluster(name string, workload *Workload) *Cluster {
+// newCluster has default settings, and no nodes yet. The workload must have a job.
+func newCluster(name string, workload *Workload) *Cluster {
 	c := &Cluster{
 		workload: workload, state: state.New(noHistory{}), planner: sched.New(), now: workload.Jobs[0].Arrival,
 		present: map[uint64]*visit{}, ends: btree.NewG(32, end.before), hopeless: map[*Order]string{},
@@ -77,8 +76,7 @@ func NewCluster(name string, workload *Workload) *Cluster {
 	return c
 }
 
-// AddNodes brings nodes up.
-func (c *Cluster) AddNodes(nodes []Node) {
+func (c *Cluster) addNodes(nodes []Node) {
 	for _, node := range nodes {
 		if _, given := node.Has.Get(pbs.ResMem); !given {
 			node.Has = node.Has.With(pbs.ResMem, ampleMemory)
@@ -95,28 +93,6 @@ func (c *Cluster) Manage(directive pbs.Directive) (notes []string, err error) {
 	}
 	return outcome.Notes, nil
 }
-
-// SetSched is qmgr's "set sched", but refuses a setting that would have no effect.
-func (c *Cluster) SetSched(settings ...pbs.Setting) error {
-	notes, err := c.Manage(pbs.Directive{Verb: pbs.Set, Object: pbs.SchedObject, Settings: settings})
-	if len(notes) > 0 {
-		return errors.New(strings.Join(notes, "; "))
-	}
-	return err
-}
-
-// Nodes is the nodes that are in service.
-func (c *Cluster) Nodes() (nodes []Node) {
-	for _, host := range c.state.Hosts() {
-		if host.InService() {
-			nodes = append(nodes, Node{Name: host.Name, Has: host.Has})
-		}
-	}
-	return nodes
-}
-
-// DescribeNodes says how many nodes of each kind are in service.
-func (c *Cluster) DescribeNodes() string { return describeNodes(c.Nodes()) }
 
 // apply is the one way in which the state changes: the nodes and the planner
 // follow each command, as they do the real server.
@@ -141,7 +117,7 @@ func (c *Cluster) follow(v *visit, job *pbs.Job) {
 	case running && v.since == 0:
 		v.since = c.now
 		if v.Started == 0 {
-			v.Started, v.CPUs = c.now, job.Spec.Request.List.N(pbs.ResCPUs)
+			v.Started, v.CPUs = c.now, cpusOf(job)
 		}
 		v.Ran = c.runTime(v, job)
 	case !running && v.since != 0:
@@ -203,19 +179,17 @@ func (c *Cluster) drop(index int, why string) { c.result.Dropped.add(why, c.work
 func (c *Cluster) endRuns() {
 	for first, ok := c.ends.Min(); ok && first.at <= c.now; first, ok = c.ends.Min() {
 		c.ends.DeleteMin()
-		v := c.present[first.job]
-		v.due = 0
-		c.report(c.state.Job(pbs.JobID{Seq: first.job}), v)
+		c.present[first.job].due = 0
+		c.report(c.state.Job(pbs.JobID{Seq: first.job}))
 	}
 }
 
-// report is the last word of each of a run's nodes. Its CPUs were always busy.
-func (c *Cluster) report(job *pbs.Job, v *visit) {
+// report is the last word of each of a run's nodes.
+func (c *Cluster) report(job *pbs.Job) {
 	const terminated = pbs.SignalBase + 15
 	run := job.Run
-	ran := run.Elapsed(c.now)
 	c.results = append(c.results[:0],
-		pbs.Result{Run: run.ID, Ended: c.now, Usage: pbs.Usage{Session: 1, Walltime: ran, CPUTime: ran * pbs.Duration(v.CPUs)}},
+		pbs.Result{Run: run.ID, Ended: c.now, Usage: usageOf(job, c.now)},
 		pbs.Result{Run: run.ID, Ended: c.now, Status: terminated})
 	first, sister := c.results[:1], c.results[1:]
 	if run.Stop != nil {
@@ -264,12 +238,14 @@ func (c *Cluster) plan() error {
 	if due := c.state.NextDue(); due != 0 && due <= c.now {
 		c.apply(&state.Command{})
 	}
+	c.sample()
 	for range mostRounds {
 		decision := c.planner.Plan(c.now)
 		if len(decision.Plan.Steps) == 0 {
 			if c.wake = decision.Next; c.wake != 0 && c.wake <= c.now {
 				return c.fault("has nothing to do, yet asks to plan again at once")
 			}
+			c.wake = earlier(c.wake, c.nextSample())
 			return nil
 		}
 		if skipped := c.apply(&state.Command{Plan: &decision.Plan}).Notes; len(skipped) > 0 {
@@ -278,6 +254,42 @@ func (c *Cluster) plan() error {
 		c.endRuns()
 	}
 	return c.fault("never comes to rest")
+}
+
+// sample tells the planner the CPU time of each run, if quanta go by that.
+func (c *Cluster) sample() {
+	if c.state.Config().Sched.Clock != pbs.CPUClock {
+		return
+	}
+	var samples []pbs.Sample
+	for job := range c.state.Active() {
+		samples = append(samples, pbs.Sample{Run: job.Run.ID, Usage: usageOf(job, c.now)})
+	}
+	slices.SortFunc(samples, func(a, b pbs.Sample) int { return cmp.Compare(a.Run, b.Run) })
+	c.planner.Measure(samples)
+}
+
+// nextSample is soon enough to see any quantum of CPU time end, nearly when it does.
+func (c *Cluster) nextSample() (next pbs.Time) {
+	const samplesPerQuantum = 16
+	settings := &c.state.Config().Sched
+	if settings.Clock != pbs.CPUClock {
+		return 0
+	}
+	for job := range c.state.Active() {
+		if level, cpus := settings.LevelOf(job), cpusOf(job); job.State == pbs.Running && level < len(settings.Quanta) && cpus > 0 {
+			next = earlier(next, c.now.Add(max(settings.Quanta[level]/samplesPerQuantum/pbs.Duration(cpus), 1)))
+		}
+	}
+	return next
+}
+
+func cpusOf(job *pbs.Job) int64 { return job.Spec.Request.List.N(pbs.ResCPUs) }
+
+// usageOf takes a job's CPUs to be busy for as long as it runs.
+func usageOf(job *pbs.Job, now pbs.Time) pbs.Usage {
+	ran := job.Run.Elapsed(now)
+	return pbs.Usage{Session: 1, Walltime: ran, CPUTime: ran * pbs.Duration(cpusOf(job))}
 }
 
 func (c *Cluster) fault(what string) error {
@@ -316,8 +328,8 @@ func (c *Cluster) close() *Result {
 		c.drop(c.present[seq].index, why)
 	}
 	c.result.Policy = string(c.state.Config().Sched.Policy)
-	for _, node := range c.Nodes() {
-		c.result.CPUs += node.Has.N(pbs.ResCPUs)
+	for _, host := range c.state.Hosts() {
+		c.result.CPUs += host.CPUs()
 	}
 	return c.result
 }

@@ -8,7 +8,9 @@ package sim
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
@@ -48,7 +50,8 @@ type Order struct {
 	Queue   string
 	Project string
 	Account string
-	Asked   []pbs.Ask
+	// Asked begins with select.
+	Asked []pbs.Ask
 }
 
 // submitHost is where every job of a log comes from.
@@ -86,6 +89,14 @@ func (d *Drops) add(why, id string) {
 		at, *d = len(*d), append(*d, Drop{Why: why, First: id})
 	}
 	(*d)[at].Jobs++
+}
+
+func (d Drops) String() string {
+	var words []string
+	for _, drop := range d {
+		words = append(words, fmt.Sprintf("%s (%d)", drop.Why, drop.Jobs))
+	}
+	return strings.Join(words, ", ")
 }
 
 // Jobs is the number of jobs that were left out.
