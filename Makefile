@@ -12,7 +12,7 @@ LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg
 	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob \
 	qshell pbsdsh pbs_tmrsh pbs_rsh pbs_attach pbs_release_nodes pbs_agent
 
-.PHONY: build install run test test-faults test-clients fuzz lint bench clean
+.PHONY: build install run test test-faults test-clients test-logs fuzz lint bench clean
 
 build:
 	mkdir -p $(BIN)
@@ -45,6 +45,11 @@ test-clients: export override PEERBATCH_CLIENTS := $(abspath $(or $(PEERBATCH_CL
 test-clients:
 	sh scripts/install-clients.sh "$$PEERBATCH_CLIENTS"
 	go test -tags clients -count=1 -v -run '^TestRealClient' ./pkg/e2e
+
+# The policies on three logs of the Parallel Workloads Archive, which docs/simulator.md names.
+test-logs: export override PEERBATCH_WORKLOADS := $(abspath $(or $(PEERBATCH_WORKLOADS),../shared/workloads))
+test-logs:
+	PEERBATCH_ALL_LOGS=1 go test -count=1 -v -timeout 30m -run '^TestArchive' ./pkg/sim
 
 # Every fuzz target in turn, since go runs one at a time. The bound is a number of
 # inputs: with a duration, go may report its own deadline as a failure.

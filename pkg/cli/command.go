@@ -64,7 +64,7 @@ func Run(command *cobra.Command, args []string) int {
 		return 0
 	}
 	command.SetArgs(append([]string{}, args...))
-	err := command.Execute()
+	called, err := command.ExecuteC()
 	if err == nil {
 		return 0
 	}
@@ -79,7 +79,7 @@ func Run(command *cobra.Command, args []string) int {
 		return refusal.Code.ExitStatus()
 	}
 	if _, ok := errors.AsType[UsageError](err); ok {
-		fmt.Fprintf(command.ErrOrStderr(), "usage: %s\n       %s --help\n", command.Use, command.Name())
+		fmt.Fprintf(command.ErrOrStderr(), "usage: %s\n       %s --help\n", called.UseLine(), called.CommandPath())
 		return 2
 	}
 	return 1

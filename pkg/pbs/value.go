@@ -202,6 +202,10 @@ func scaleDecimal(number string, scale int64) (int64, bool) {
 	if len(number) > 40 || strings.Trim(number, "0123456789.") != "" {
 		return 0, false
 	}
+	// Nearly all are small whole numbers, which need no fractions.
+	if whole, err := strconv.ParseUint(number, 10, 31); err == nil && scale <= 1<<31 {
+		return int64(whole) * scale, true
+	}
 	exact, ok := new(big.Rat).SetString(number)
 	if !ok {
 		return 0, false

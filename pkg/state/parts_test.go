@@ -64,3 +64,29 @@ func TestAfterARestoreAnUnknownJobKeepsItsSistersOnlyWhileItRuns(t *testing.T) {
 	report(c, "n1", pbs.Result{Run: 5})
 	equal(t, "both in service", c.Host("n1").InService() && c.Host("n2").InService(), true)
 }
+
+func TestReportsInOneCommandMakeOneRecordOfEachRun(t *testing.T) {
+	c := statetest.New(t, 2, 2, 2, 1)
+	wide, other := c.Submit("-l select=3", "-l place=scatter"), c.Submit("-l select=3", "-l place=scatter")
+	c.Start(wide)
+	c.Start(other)
+	from := func(node string, run pbs.RunID, status int) state.Report {
+		return state.Report{Node: node, Results: []pbs.Result{{Run: run, Status: status, Usage: pbs.Usage{Session: 1, CPUTime: pbs.Second}}}}
+	}
+	records := 0
+	c.Observe = func(changes *state.Changes) { records += len(changes.Jobs) }
+
+	// Repeats, and a node that has no part, count for nothing.
+	first := from("n1", 1, 7)
+	first.Others = []state.Report{from("n2", 1, 0), from("n2", 1, 0), from("n4", 1, 0), from("n3", 1, 0), from("n3", 1, 0), from("n1", 2, 0), from("n3", 2, 0)}
+	c.Do(&state.Command{Report: &first})
+	c.Expect("FR", wide, other)
+	equal(t, "records", records, 2)
+	equal(t, "status", *c.Get(wide).End.Status, 7)
+	equal(t, "CPU time", c.Get(wide).End.Usage.CPUTime, 3*pbs.Second)
+	equal(t, "the part that goes on", c.Get(other).Run.GoesOn("n2") && !c.Get(other).Run.GoesOn("n3"), true)
+	equal(t, "last_used_time", c.Host("n3").LastUsed, c.Now)
+
+	c.Do(&state.Command{Report: new(from("n2", 2, 0))})
+	equal(t, "CPU time", c.Get(other).End.Usage.CPUTime, 3*pbs.Second)
+}

@@ -186,7 +186,10 @@ func (r *resolver) spreadDefaults() {
 // chunks stays as it was given, so that rounding cannot push it over a limit.
 func (r *resolver) addTotals() error {
 	r.wide = r.wide.With(pbs.ResNodeCount, pbs.Long(int64(r.count)))
-	for _, def := range slices.Concat(pbs.BuiltinResources, r.Config.Resources) {
+	for _, def := range append(slices.Clip(pbs.BuiltinResources), r.Config.Resources...) {
+		if !def.PerChunk() {
+			continue
+		}
 		first, inFirst := r.chunks[0].Resources.Get(def.Name)
 		if inFirst && def.Kind.Numeric() && def.ConsumedBy(0) && !addsUp(def) {
 			r.wide = withDefault(r.wide, def.Name, first)

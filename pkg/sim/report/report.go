@@ -62,7 +62,7 @@ func (c *Comparison) WriteJSON(to io.Writer) error {
 	return encoder.Encode(replays)
 }
 
-var columns = []string{"policy", "jobs", "slowdown", "mean wait", "99th pct", "longest", "busy", "suspended", "restarted"}
+var columns = []string{"policy", "jobs", "slowdown", "mean wait", "99th pct", "longest", "busy", "suspensions", "restarts"}
 
 // rows has the cells under columns.
 func (c *Comparison) rows() (rows [][]string) {
