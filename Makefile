@@ -12,7 +12,7 @@ LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg
 	qstart qstop qenable qdisable qterm qmgr pbsnodes pbsfs tracejob \
 	qshell pbsdsh pbs_tmrsh pbs_rsh pbs_attach pbs_release_nodes pbs_agent
 
-.PHONY: build install run test test-faults test-clients test-logs fuzz lint bench bench-mapping bench-workflows clean
+.PHONY: build install run test test-faults test-faults-cluster test-faults-federation bench-federation test-clients test-logs fuzz lint bench bench-mapping bench-workflows clean
 
 build:
 	mkdir -p $(BIN)
@@ -33,12 +33,22 @@ run: build
 test:
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count=1 -parallel 6 -timeout 13m ./...
 
-# A cluster in namespaces of its own under random faults, and then with planted bugs.
-# It needs root, iproute2 and nftables. Without a SEED, one is drawn and printed.
+# A cluster and a federation in namespaces of their own under random faults, and with planted bugs.
+# It needs root, iproute2, nftables and /dev/net/tun. Without a SEED, one is drawn and printed.
 FAULTS ?= 200
-test-faults:
-	PEERBATCH_FAULTS=$(FAULTS) PEERBATCH_SEED=$(SEED) go test -count=1 -v -timeout $$((900 + 3 * $(FAULTS)))s \
-		-run '^(TestFaultsInNamespaces|TestPlantedBugsAreCaught)$$' ./pkg/faults
+HANDOVER_FAULTS ?= 126
+FAULT_TESTS := env PEERBATCH_FAULTS=$(FAULTS) PEERBATCH_HANDOVER_FAULTS=$(HANDOVER_FAULTS) PEERBATCH_SEED=$(SEED) \
+	go test ./pkg/faults -count=1 -v -timeout $$((900 + 3 * $(FAULTS) + 10 * $(HANDOVER_FAULTS)))s -run
+test-faults: test-faults-cluster test-faults-federation
+test-faults-cluster:
+	$(FAULT_TESTS) '^(TestFaultsInNamespaces|TestPlantedBugsAreCaught)$$'
+test-faults-federation:
+	$(FAULT_TESTS) '^(TestAnArraySpreadsOverThreeSites|TestFaultsInAFederation|TestAPlantedBugInTheHandOverIsCaught)$$'
+
+# An array on three sites in namespaces, one of them 100 ms away, beside the ideal time.
+SUBJOB_SECONDS ?= 2
+bench-federation:
+	PEERBATCH_SUBJOB_SECONDS=$(SUBJOB_SECONDS) PEERBATCH_ROUNDS=10 $(FAULT_TESTS) '^TestAnArraySpreadsOverThreeSites$$'
 
 # Real third-party clients, which are installed into PEERBATCH_CLIENTS first.
 test-clients: export override PEERBATCH_CLIENTS := $(abspath $(or $(PEERBATCH_CLIENTS),.cache/clients))

@@ -27,6 +27,7 @@ const (
 	startedTwice     rule = "non-rerunnable job started twice"
 	runCutShort      rule = "run cut short without cause"
 	wrongOutcome     rule = "record contradicts the job"
+	outputLost       rule = "output not at home, once"
 	dependencyBroken rule = "dependency broken"
 	cpuBookedTwice   rule = "CPU booked twice"
 	nodeNotFree      rule = "node not free at the end"
@@ -47,7 +48,7 @@ type quota struct {
 	faults int
 	kinds  []faultKind
 	// These are compared with the totals.
-	completed, subjobs, dependents, reruns int
+	completed, subjobs, dependents, reruns, abroad int
 }
 
 type checker struct {
@@ -257,6 +258,8 @@ func (c *checker) checkOutcome(s submission, id string, job record) {
 		c.report(wrongOutcome, "%s has status %d, not %d: %s", id, *job.Status, s.Status, job.Comment)
 	case runs == nil || !runs[len(runs)-1].Completed || runs[len(runs)-1].Node != job.Node:
 		c.report(wrongOutcome, "%s has its status, but did not run to its end on %s", id, job.Node)
+	case c.Outputs != nil && c.Outputs[id] != 1:
+		c.report(outputLost, "that of %s is there %d times: %s", id, c.Outputs[id], job.Comment)
 	}
 }
 
@@ -293,7 +296,7 @@ func (c *checker) checkNode(node nodeState) {
 
 func (c *checker) checkServers() {
 	for _, server := range c.Servers {
-		first := c.Servers[0]
+		first := c.Servers[slices.IndexFunc(c.Servers, func(s serverState) bool { return s.Cluster == server.Cluster })]
 		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(first.Records)), maps.Keys(server.Records)) {
 			if first.Records[key] != server.Records[key] {
 				c.report(serversDiffer, "%s and %s, in %s", first.Name, server.Name, key)
@@ -334,6 +337,7 @@ func (c *checker) checkQuota(least quota) {
 	need("completed jobs", sum.completed, least.completed)
 	need("completed subjobs", sum.subjobs, least.subjobs)
 	need("completed dependents", sum.dependents, least.dependents)
+	need("jobs completed at peers", sum.abroad, least.abroad)
 	need("runs after a requeue", sum.reruns, least.reruns)
 	need("servers' states", len(slices.DeleteFunc(slices.Clone(c.Servers), func(s serverState) bool { return len(s.Records) == 0 })), serverCount)
 	need("nodes' states", len(c.Nodes), nodeCount)

@@ -90,11 +90,12 @@ func (c *cluster) listJobs() (map[string]record, error) {
 	jobs := map[string]record{}
 	for id, job := range listing.Jobs {
 		node, _, _ := strings.Cut(job.Host, "/")
+		node, site, _ := strings.Cut(node, "@")
 		// A job that never ran has no times.
 		from, _ := time.Parse(time.ANSIC, job.Started)
 		to, _ := time.Parse(time.ANSIC, job.Ended)
 		jobs[id] = record{
-			Name: job.Name, State: job.State, Node: node, Comment: job.Comment, Status: job.Status, RunCount: job.RunCount,
+			Name: job.Name, State: job.State, Node: node, Site: site, Comment: job.Comment, Status: job.Status, RunCount: job.RunCount,
 			span: span{from, to.Add(time.Second)},
 		}
 	}
@@ -126,7 +127,7 @@ func (c *cluster) readServers() (servers []serverState, err error) {
 		for _, h := range c.servers {
 			records, recordsErr := h.readState()
 			ends, endsErr := h.countEnds()
-			servers, err = append(servers, serverState{Name: h.name, Records: records, Ends: ends}), errors.Join(err, recordsErr, endsErr)
+			servers, err = append(servers, serverState{Name: h.name, Cluster: c.name, Records: records, Ends: ends}), errors.Join(err, recordsErr, endsErr)
 		}
 		return c.commonIndex() == before
 	})

@@ -6,6 +6,6 @@
 // history alone. A seed fixes the faults and the jobs, but not how they interleave.
 //
 // "make test" has a short run on loopback. "make test-faults" needs root, iproute2,
-// nftables and util-linux. It has a long run in namespaces of its own, and runs
-// of programs with a planted bug, which the checker must name.
+// nftables and util-linux. It has long runs of a cluster and of a federation
+// in namespaces of their own, and runs of programs with a planted bug, which the checker must name.
 package faults

@@ -285,18 +285,21 @@ func (c *cluster) inflict(random *rand.Rand, deck []card, faults int) error {
 
 // strike begins a fault. finish sits it out, undoes it and records it.
 func (s scene) strike(kind faultKind, lasts time.Duration) (hit bool, finish func()) {
-	f := fault{Kind: kind, span: span{From: time.Now()}}
+	began := time.Now()
 	b := strikes[kind](s)
+	return b.hosts != nil, func() { s.sitOut(kind, began, b, lasts) }
+}
+
+func (s scene) sitOut(kind faultKind, began time.Time, b blow, lasts time.Duration) {
+	f := fault{Kind: kind, span: span{From: began}}
 	for _, h := range b.hosts {
 		f.Hosts = append(f.Hosts, h.name)
 	}
-	return f.Hosts != nil, func() {
-		time.Sleep(lasts)
-		for _, undo := range b.undo {
-			undo()
-		}
-		if f.To = time.Now(); f.Hosts != nil {
-			s.note(func(past *history) { past.Faults = append(past.Faults, f) })
-		}
+	time.Sleep(lasts)
+	for _, undo := range b.undo {
+		undo()
+	}
+	if f.To = time.Now(); f.Hosts != nil {
+		s.note(func(past *history) { past.Faults = append(past.Faults, f) })
 	}
 }

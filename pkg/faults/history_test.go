@@ -21,6 +21,8 @@ type history struct {
 	Jobs    map[string]record
 	Nodes   []nodeState
 	Servers []serverState
+	// Outputs counts how often each job's id is in the output files, if there are any.
+	Outputs map[string]int
 }
 
 // answer is what qsub said.
@@ -89,6 +91,8 @@ type exit struct {
 // record is a job, an array or a subjob as qstat shows it.
 type record struct {
 	Name, State, Node, Comment string
+	// Site is set if it ran at a peer.
+	Site string
 	// Status is nil if it never ran.
 	Status   *int
 	RunCount int
@@ -102,7 +106,7 @@ type nodeState struct {
 }
 
 type serverState struct {
-	Name string
+	Name, Cluster string
 	// Records has a digest of each record in the state file.
 	Records map[string]string
 	// Ends counts each job's E records in the accounting log.
@@ -149,7 +153,7 @@ type totals struct {
 	// taken counts the unknown answers behind which there was a job.
 	taken int
 	// Subjobs count as jobs here.
-	completed, dependents, subjobs, suspended, statusLost int
+	completed, dependents, subjobs, suspended, statusLost, abroad int
 	// reruns counts the runs after a job's first, and repeats those of them that
 	// followed a complete run. That is right only if a reboot destroyed its result.
 	reruns, repeats int
@@ -170,6 +174,7 @@ func (h *history) totals() totals {
 		sum.completed += count(last.Completed)
 		sum.dependents += count(last.Completed && c.submissions[last.Name].Depend != "")
 		sum.subjobs += count(last.Completed && parentOf(id) != id)
+		sum.abroad += count(last.Completed && h.Jobs[id].Site != "")
 		sum.statusLost += count(h.Jobs[id].lost())
 		for i, r := range runs {
 			sum.reruns += count(i > 0)
@@ -203,7 +208,7 @@ func (t totals) String() string {
 		fmt.Fprintf(&text, "%5d %s\n", t.faults[kind], kind)
 	}
 	fmt.Fprintf(&text, "qsub: %d acknowledged, %d refused, %d unknown (%d of them taken)\n", t.answers[acknowledged], t.answers[refused], t.answers[unknown], t.taken)
-	fmt.Fprintf(&text, "jobs: %d completed (%d subjobs, %d with a dependency), %d that ran but have their status lost\n", t.completed, t.subjobs, t.dependents, t.statusLost)
+	fmt.Fprintf(&text, "jobs: %d completed (%d subjobs, %d with a dependency, %d at peers), %d that ran but have their status lost\n", t.completed, t.subjobs, t.dependents, t.abroad, t.statusLost)
 	fmt.Fprintf(&text, "runs: %d after a requeue (%d after a complete run), %d paused for over a second", t.reruns, t.repeats, t.suspended)
 	return text.String()
 }

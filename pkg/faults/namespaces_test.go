@@ -40,8 +40,10 @@ func configure(cmd *exec.Cmd, script string) error {
 	return err
 }
 
-func (c *cluster) addBridge() {
-	must(c.t, configure(exec.Command("ip", "-batch", "-"), "link add name switch up type bridge\n"))
+const mainBridge = "switch"
+
+func addBridge(t *testing.T, name string) {
+	must(t, configure(exec.Command("ip", "-batch", "-"), "link add name "+name+" up type bridge\n"))
 }
 
 // plugIn gives the host a network of its own, with a cable to the bridge.
@@ -51,7 +53,7 @@ func (h *host) plugIn(number int) {
 	must(c.t, os.WriteFile(h.network, nil, 0o600))
 	must(c.t, configure(exec.Command("unshare", "--net="+h.network, "true"), ""))
 	must(c.t, configure(exec.Command("ip", "-batch", "-"),
-		fmt.Sprintf("link add name %s up master switch type veth peer name eth0 netns %s\n", h.name, h.network)))
+		fmt.Sprintf("link add name %s up master %s type veth peer name eth0 netns %s\n", h.name, c.bridge, h.network)))
 	must(c.t, configure(h.tool(c.open, "ip", "-batch", "-"),
 		fmt.Sprintf("address add %s/24 dev eth0\nlink set dev eth0 up\nlink set dev lo up\n", h.ip)))
 }
@@ -59,6 +61,21 @@ func (h *host) plugIn(number int) {
 // ignore drops what the others send to the host, until hear is called. The
 // senders get no error, as with a real partition. Each id has a table of its own.
 func (h *host) ignore(id int, others ...*host) (hear func()) {
+	return h.filter(id, others, "chain in { type filter hook input priority 0; ip saddr $others drop; }")
+}
+
+// shun is ignore, both ways.
+func (h *host) shun(id int, others ...*host) (hear func()) {
+	return h.filter(id, others, `chain in { type filter hook input priority 0; ip saddr $others drop; }
+		chain out { type filter hook output priority 0; ip daddr $others drop; }`)
+}
+
+// rebuff answers the others with a reset, so their connections end with what they had sent unread.
+func (h *host) rebuff(id int, others ...*host) (hear func()) {
+	return h.filter(id, others, "chain in { type filter hook input priority 0; ip saddr $others meta l4proto tcp reject with tcp reset; }")
+}
+
+func (h *host) filter(id int, others []*host, chains string) (undo func()) {
 	nft := func(format string, args ...any) {
 		cmd := h.tool(h.cluster.open, "nft", "-f", "-")
 		// It stands for the network, so a reboot of the host must not take it for one of its processes.
@@ -71,7 +88,7 @@ func (h *host) ignore(id int, others ...*host) (hear func()) {
 	for _, other := range others {
 		addresses = append(addresses, other.ip)
 	}
-	nft("table ip fault%d { chain in { type filter hook input priority 0; ip saddr { %s } drop; }; }\n", id, strings.Join(addresses, ", "))
+	nft("define others = { %s }\ntable ip fault%d {\n%s\n}\n", strings.Join(addresses, ", "), id, chains)
 	return func() { nft("delete table ip fault%d\n", id) }
 }
 

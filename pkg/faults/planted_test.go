@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -12,7 +13,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/e2e/programs"
 )
 
-// plantedBug replaces a piece of one source file, for one build only.
+// plantedBug is a planting that the checker must notice.
 type plantedBug struct {
 	name, file, right, wrong string
 	// card is the fault that brings it out.
@@ -37,42 +38,54 @@ var plantedBugs = []plantedBug{
 	},
 }
 
-func (bug plantedBug) build(t *testing.T) (dir string) {
-	dir = t.TempDir()
-	original, err := filepath.Abs(bug.file)
+// planting replaces a piece of one source file, for one build only.
+type planting struct{ file, right, wrong string }
+
+func buildWith(t *testing.T, plantings ...planting) (dir string) {
+	dir, err := programs.PublicTempDir()
 	must(t, err)
-	source, err := os.ReadFile(original)
-	must(t, err)
-	if found := strings.Count(string(source), bug.right); found != 1 {
-		t.Fatalf("%s has %q %d times: plant the bug anew", bug.file, bug.right, found)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	changed := map[string]string{}
+	for _, p := range plantings {
+		original, err := filepath.Abs(p.file)
+		must(t, err)
+		source, err := os.ReadFile(cmp.Or(changed[original], original))
+		must(t, err)
+		if found := strings.Count(string(source), p.right); found != 1 {
+			t.Fatalf("%s has %q %d times: plant it anew", p.file, p.right, found)
+		}
+		changed[original] = filepath.Join(dir, strings.ReplaceAll(original, "/", "_"))
+		must(t, os.WriteFile(changed[original], []byte(strings.Replace(string(source), p.right, p.wrong, 1)), 0o600))
 	}
-	changed, overlay := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json")
-	must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600))
-	replacements, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: changed}})
+	overlay := filepath.Join(dir, "overlay.json")
+	replacements, err := json.Marshal(struct{ Replace map[string]string }{changed})
 	must(t, err)
 	must(t, os.WriteFile(overlay, replacements, 0o600))
 	must(t, programs.Build(dir, "BUILD_FLAGS=-trimpath -overlay="+overlay))
 	return dir
 }
 
+func requireCaught(t *testing.T, violations []violation, rules ...rule) {
+	for _, broken := range rules {
+		others := func(v violation) bool { return v.rule != broken }
+		if found := slices.DeleteFunc(slices.Clone(violations), others); len(found) > 0 {
+			t.Logf("caught %d times, such as: %s", len(found), found[0])
+		} else {
+			t.Errorf("the checker did not find %q, but: %v", broken, violations)
+		}
+	}
+}
+
 func TestPlantedBugsAreCaught(t *testing.T) {
 	skipUnlessAsked(t)
 	for _, bug := range plantedBugs {
 		t.Run(bug.name, func(t *testing.T) {
-			dir := isolate(t, func() string { return bug.build(t) })
+			dir := isolate(t, func() string { return buildWith(t, planting{bug.file, bug.right, bug.wrong}) })
 			if dir == "" {
 				return
 			}
 			tr := trial{seed: 1, deck: []card{bug.card}, faults: 10, isolated: true, longestJob: 4 * time.Second}
-			violations := check(tr.run(t, dir), quota{})
-			for _, broken := range bug.breaks {
-				others := func(v violation) bool { return v.rule != broken }
-				if found := slices.DeleteFunc(slices.Clone(violations), others); len(found) > 0 {
-					t.Logf("caught %d times, such as: %s", len(found), found[0])
-				} else {
-					t.Errorf("the checker did not find %q, but: %v", broken, violations)
-				}
-			}
+			requireCaught(t, check(tr.run(t, dir), quota{}), bug.breaks...)
 		})
 	}
 }

@@ -104,6 +104,7 @@ func TestRulesOnSubmissions(t *testing.T) {
 		{"nothing is wrong", func(*history) {}, nil},
 		{"an acknowledged job vanishes", func(h *history) { delete(h.Jobs, "0.c") }, []rule{jobLost}},
 		{"a subjob vanishes", func(h *history) { delete(h.Jobs, "3[2].c") }, []rule{jobLost}},
+		{"an output is missing", func(h *history) { h.Outputs = map[string]int{"0.c": 1, "1.c": 1, "2.c": 1, "3[1].c": 1} }, []rule{outputLost}},
 		{"a job never finishes", func(h *history) { h.amend("0.c", func(job *record) { job.State = "R" }) }, []rule{jobLost}},
 		{"a job is dropped", func(h *history) { h.neverRan("0.c") }, []rule{jobLost}},
 		{"a subjob is dropped", func(h *history) { h.neverRan("3[1].c") }, []rule{jobLost, wrongOutcome}},

@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,6 +18,7 @@ import (
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/conf"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
@@ -30,12 +30,27 @@ const (
 	patience = 90 * time.Second
 )
 
-// cluster is three servers, some compute nodes and a login node.
+// shape is what a cluster is made of, and where it stands.
+type shape struct {
+	name           string
+	servers, nodes int
+	// bridge, if set, gives each host a network of its own with a cable to that bridge.
+	bridge       string
+	firstAddress int
+	// disks gives each server a small one of its own.
+	disks bool
+	// mounts, if set, makes it a site of a federation. It is the folder in /proc
+	// of a process whose mount namespace all the hosts share.
+	mounts string
+}
+
+// cluster is some servers, some compute nodes and a login node.
 type cluster struct {
+	shape
 	t   *testing.T
 	dir string
-	// isolated is true if each host has a network of its own, and each server a disk.
-	isolated       bool
+	// user, if set, submits the jobs, and wants their output.
+	user           string
 	servers, nodes []*host
 	login          *host
 
@@ -64,8 +79,8 @@ func must(t *testing.T, err error) {
 }
 
 // startCluster sets a cluster up in dir as an admin would. It ends with the test.
-func startCluster(t *testing.T, dir string, isolated bool) *cluster {
-	c := &cluster{t: t, dir: dir, isolated: isolated, open: t.Context()}
+func startCluster(t *testing.T, dir string, shape shape) *cluster {
+	c := &cluster{shape: shape, t: t, dir: dir, open: t.Context()}
 	t.Cleanup(func() {
 		c.keepers.Wait()
 		for _, node := range c.nodes {
@@ -73,15 +88,12 @@ func startCluster(t *testing.T, dir string, isolated bool) *cluster {
 		}
 	})
 	for _, folder := range []string{"logs", "scratch"} {
-		must(t, os.Mkdir(filepath.Join(dir, folder), 0o755))
+		must(t, os.MkdirAll(filepath.Join(dir, folder), 0o755))
 	}
-	if isolated {
-		c.addBridge()
-	}
-	for number := 1; number <= serverCount; number++ {
+	for number := 1; number <= shape.servers; number++ {
 		c.addServer(number)
 	}
-	for number := 1; number <= nodeCount; number++ {
+	for number := 1; number <= shape.nodes; number++ {
 		node := c.addHost("node"+strconv.Itoa(number), 10+number)
 		c.nodes = append(c.nodes, node)
 		node.join(c.token("--role", "compute"), "--ncpus", strconv.Itoa(nodeCPUs))
@@ -102,9 +114,13 @@ func startCluster(t *testing.T, dir string, isolated bool) *cluster {
 
 func (c *cluster) addHost(name string, number int) *host {
 	h := &host{cluster: c, name: name, dir: filepath.Join(c.dir, name)}
+	if c.mounts != "" {
+		h.name = c.name + "-" + name
+		h.dir = filepath.Join(c.dir, c.name, h.name)
+	}
 	must(c.t, os.Mkdir(h.dir, 0o755))
-	if c.isolated {
-		h.plugIn(number)
+	if c.bridge != "" {
+		h.plugIn(c.firstAddress + number)
 	}
 	return h
 }
@@ -113,16 +129,15 @@ func (c *cluster) addServer(number int) {
 	h := c.addHost("server"+strconv.Itoa(number), number)
 	c.servers = append(c.servers, h)
 	address := h.ip
-	if c.isolated {
+	if c.disks {
 		h.mountDisk()
-	} else {
-		// No other program takes the port of such an address while the server is down.
-		probe, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+rand.IntN(254), rand.IntN(256), number))
-		must(c.t, err)
-		address = probe.Addr().String()
-		must(c.t, probe.Close())
 	}
-	setUp := []string{"init", "--cluster", "trial"}
+	if c.bridge == "" {
+		var err error
+		address, err = link.FreeLoopbackAddress()
+		must(c.t, err)
+	}
+	setUp := []string{"init", "--cluster", c.name}
 	if number > 1 {
 		setUp = []string{"join", c.token("--role", "server")}
 	}
@@ -158,7 +173,11 @@ func (h *host) command(ctx context.Context, program string, args ...string) *exe
 
 func (h *host) tool(ctx context.Context, program string, args ...string) *exec.Cmd {
 	if h.network != "" {
-		program, args = "nsenter", append([]string{"--net=" + h.network, program}, args...)
+		options := []string{"--net=" + h.network}
+		if mounts := h.cluster.mounts; mounts != "" {
+			options = append(options, "--mount="+mounts+"/ns/mnt", "--wd="+mounts+"/root"+workDir(h.cluster.dir))
+		}
+		program, args = "nsenter", slices.Concat(options, []string{program}, args)
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
 	// In the test's process group, a frozen daemon would be hung up on when the
@@ -173,6 +192,27 @@ func (h *host) try(program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(h.cluster.open, 2*patience)
 	defer cancel()
 	return output(h.command(ctx, program, args...))
+}
+
+// tryAs is try for an ordinary user or, without a name, for the test's own.
+func (h *host) tryAs(name, program string, args ...string) (string, error) {
+	if name == "" {
+		return h.try(program, args...)
+	}
+	account, err := user.Lookup(name)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(h.cluster.open, 2*patience)
+	defer cancel()
+	return output(h.tool(ctx, "setpriv", append([]string{"--reuid", account.Uid, "--regid", account.Gid, "--clear-groups", filepath.Join(binDir, program)}, args...)...))
+}
+
+func (h *host) runAs(name, program string, args ...string) string {
+	h.cluster.t.Helper()
+	text, err := h.tryAs(name, program, args...)
+	must(h.cluster.t, err)
+	return text
 }
 
 func output(cmd *exec.Cmd) (string, error) {
@@ -220,18 +260,21 @@ type clusterStatus struct {
 	Scheduler bool               `json:"scheduler_connected"`
 	NodesUp   int                `json:"nodes_up"`
 	Jobs      int                `json:"jobs"`
+	// wanted is what the cluster should have.
+	wanted shape
 }
 
 func (c *cluster) status() (status clusterStatus, err error) {
+	status.wanted = c.shape
 	err = c.login.decode(&status, "pbsserver", "status", "--json")
 	return status, err
 }
 
 // serving reports whether every server has its vote, and a scheduler plans.
 func (s clusterStatus) serving() bool {
-	return s.Scheduler && len(s.Servers) == serverCount && !slices.ContainsFunc(s.Servers, func(server pbs.ServerStatus) bool {
+	return s.Scheduler && len(s.Servers) == s.wanted.servers && !slices.ContainsFunc(s.Servers, func(server pbs.ServerStatus) bool {
 		return !server.Serves()
 	})
 }
 
-func (s clusterStatus) whole() bool { return s.serving() && s.NodesUp == nodeCount }
+func (s clusterStatus) whole() bool { return s.serving() && s.NodesUp == s.wanted.nodes }

@@ -54,7 +54,7 @@ func drawSubmission(random *rand.Rand, number int, longest time.Duration) submis
 // waits for the last answer.
 func (c *cluster) startTraffic(random *rand.Rand, longest time.Duration) (stop func()) {
 	_, err := output(exec.Command("go", "build", "-buildvcs=false", "-o", c.witness(), "./witness"))
-	must(c.t, errors.Join(err, os.WriteFile(c.witnessLog(), nil, 0o600)))
+	must(c.t, errors.Join(err, os.WriteFile(c.witnessLog(), nil, 0o600), os.Chmod(c.witnessLog(), 0o666), os.Chmod(c.witness(), 0o755)))
 	ctx, cancel := context.WithCancel(c.open)
 	var users sync.WaitGroup
 	users.Go(func() {
@@ -82,7 +82,12 @@ func (c *cluster) submit(s submission, back int) {
 			s.On = past.Submissions[at].ID
 		}
 	})
-	args := []string{"-N", s.Name, "-l", "ncpus=" + strconv.Itoa(s.CPUs), "-m", "n", "-o", "/dev/null", "-e", "/dev/null"}
+	args := []string{"-N", s.Name, "-l", "ncpus=" + strconv.Itoa(s.CPUs), "-m", "n"}
+	if c.user == "" {
+		args = append(args, "-o", "/dev/null", "-e", "/dev/null")
+	} else {
+		args = append(args, "-j", "oe", "-W", "peer=True")
+	}
 	if s.On == "" {
 		s.Depend = ""
 	} else {
@@ -94,7 +99,7 @@ func (c *cluster) submit(s submission, back int) {
 	if s.Subjobs > 0 {
 		args = append(args, "-J", "1-"+strconv.Itoa(s.Subjobs))
 	}
-	id, err := c.login.try("qsub", append(args, "--", c.witness(), c.witnessLog(), s.Lasts.String(), strconv.Itoa(s.Status))...)
+	id, err := c.login.tryAs(c.user, "qsub", append(args, "--", c.witness(), c.witnessLog(), s.Lasts.String(), strconv.Itoa(s.Status))...)
 	switch failure, ended := errors.AsType[*exec.ExitError](err); {
 	case err == nil:
 		s.Answer, s.ID = acknowledged, strings.TrimSpace(id)

@@ -102,18 +102,28 @@ func (tr trial) kinds() (kinds []faultKind) {
 func (tr trial) run(t *testing.T, dir string) *history {
 	t.Logf("seed %d, %d faults", tr.seed, tr.faults)
 	began := time.Now()
-	c := startCluster(t, dir, tr.isolated)
+	s := shape{name: "trial", servers: serverCount, nodes: nodeCount}
+	if tr.isolated {
+		s.bridge, s.disks = mainBridge, true
+		addBridge(t, s.bridge)
+	}
+	c := startCluster(t, dir, s)
 	stop := c.startTraffic(rand.New(rand.NewPCG(tr.seed, 1)), tr.longestJob)
 	faultsErr := c.inflict(rand.New(rand.NewPCG(tr.seed, 2)), tr.deck, tr.faults)
 	stop()
 	h, collectErr := c.collect()
-	h.Seed = tr.seed
+	conclude(t, dir, h, tr.seed, began, errors.Join(faultsErr, collectErr))
+	return h
+}
+
+// conclude saves a history, and sums it up.
+func conclude(t *testing.T, dir string, h *history, seed uint64, began time.Time, failure error) {
+	h.Seed = seed
 	text, err := json.MarshalIndent(h, "", " ")
-	if err := errors.Join(faultsErr, collectErr, err, os.WriteFile(filepath.Join(dir, "history.json"), text, 0o600)); err != nil {
+	if err := errors.Join(failure, err, os.WriteFile(filepath.Join(dir, "history.json"), text, 0o600)); err != nil {
 		t.Error(err)
 	}
-	t.Logf("seed %d, %d faults in %s:\n%s", tr.seed, len(h.Faults), time.Since(began).Round(time.Second), h.totals())
-	return h
+	t.Logf("seed %d, %d faults in %s:\n%s", seed, len(h.Faults), time.Since(began).Round(time.Second), h.totals())
 }
 
 // trialFolder is kept if the test fails.

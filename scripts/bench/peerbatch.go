@@ -34,6 +34,8 @@ func findPeerbatch(built, scratch string) (system, error) {
 // peerbatch is a "pbsserver local" with default settings.
 type peerbatch struct {
 	bin, dir string
+	// name is the cluster's, if not the default.
+	name string
 	slots    int
 	servers  int
 	// mem is the memory that the node offers, if not all.
@@ -82,6 +84,9 @@ func (p *peerbatch) start(ctx context.Context) error {
 // to "pbsserver local" would time the pause that it makes first.
 func (p *peerbatch) startServer(ctx context.Context) (err error) {
 	command := []string{p.program("pbsserver"), "local", "--dir", p.dir, "--ncpus", strconv.Itoa(p.slots), "--servers", strconv.Itoa(p.servers)}
+	if p.name != "" {
+		command = append(command, "--name", p.name)
+	}
 	if p.mem != "" {
 		command = append(command, "--mem", p.mem)
 	}

@@ -44,6 +44,9 @@ var scenes = []scene{
 	{slots: fewSlots, depth: 10_000, rows: []row{{"memory", memory}, {"list", listAll}, {"status", listOne}, {"restart", restart}, {"polled", submitWhilePolled}}},
 	{slots: fewSlots, rows: []row{{"lost", lostToKill}}},
 	{slots: fewSlots, servers: 3, rows: []row{{"failover", failover}}},
+	{slots: fewSlots, servers: 1, rows: []row{{"peerstart", atPeer(submitToStart)}}},
+	{slots: manySlots, servers: 1, rows: []row{{"peerjobs", atPeer(jobRate("Single jobs a second", job{}))}}},
+	{slots: manySlots, servers: 1, rows: []row{{"peerarray", atPeer(taskRate)}}},
 	{slots: manySlots, servers: 1, rows: []row{{"contain", containmentCost}}},
 	{slots: thrashJobs, servers: 1, rows: []row{{"thrash", thrashing}}},
 }

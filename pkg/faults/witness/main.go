@@ -4,7 +4,7 @@
 //	witness LOG DURATION STATUS
 //
 // A line of the log has the time in nanoseconds, the time of the start, the
-// node, the job's id, its name, and "runs" or "ends".
+// node, the job's id, its name, and "runs" or "ends". Its output is its id.
 package main
 
 import (
@@ -42,6 +42,7 @@ func main() {
 		say("runs")
 		time.Sleep(beat)
 	}
+	fmt.Println(os.Getenv("PBS_JOBID"))
 	say("ends")
 	os.Exit(status)
 }
