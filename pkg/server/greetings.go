@@ -136,12 +136,16 @@ func (l *leader) takeGreeting(site pbs.Site, greeting *api.Greeting) error {
 		if greeting.Gossip.Supersedes(view.Roster().Gossip) {
 			change.Gossip = &greeting.Gossip
 		}
-		isNews = change.Gossip != nil || view.PeerAsHeard(site, state.FromItself) != nil
+		isNews = view.PeerAsHeard(site, state.FromItself) != nil
 	})
+	if l.ownGreeting().Gossip.Secret == nil && change.Gossip == nil {
+		// Neither is in a federation, so these two found one.
+		change.Gossip = l.newGossipKey()
+	}
 	if key := change.Gossip; key != nil && (len(key.Secret) != pbs.GossipKeyBytes || key.Made > pbs.TimeOf(time.Now()).Add(furthestKeyTime)) {
 		return pbs.ErrBadValue.Because("the gossip key of %s is damaged, or from the future: check the clocks", site.Name)
 	}
-	if !isNews {
+	if !isNews && change.Gossip == nil {
 		return nil
 	}
 	return l.order(&state.Command{Peering: change})

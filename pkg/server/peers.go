@@ -50,8 +50,8 @@ func (l *leader) joinPeer(c *call, join *api.PeerJoin, command *state.Command) (
 		return nil, err
 	}
 	if err := l.peers.Present(c.Context(), site, token.Secret); err != nil {
-		if refusal, refused := errors.AsType[*pbs.Error](err); refused {
-			return nil, refusal
+		if _, refused := errors.AsType[*pbs.Error](err); refused {
+			return nil, fromPeer(err)
 		}
 		return nil, pbs.ErrUnavailable.Because("no leader of %s answers: try again with the same token (%v)", site.Name, err)
 	}
@@ -74,15 +74,8 @@ func (l *leader) admitPeer(c *call, command *state.Command) (*api.PeerStatus, er
 		return nil, err
 	}
 	l.Log.Info("a site is approved", "name", site.Name, "fingerprint", site.Fingerprint(), "by", c.caller.String())
-	greeted := l.greet(c.Context(), site)
+	_ = l.greet(c.Context(), site) // the status tells
 	settings, _ := l.peers.Settings()
-	if greeted == nil && settings.Gossip.Secret == nil {
-		// Neither was in a federation, so these two found one.
-		if err := l.order(&state.Command{Peering: &state.Peering{Gossip: l.newGossipKey()}}); err != nil {
-			return nil, err
-		}
-		_ = l.greet(c.Context(), site) // the status tells
-	}
 	return new(l.peerStatus(cmp.Or(settings.Config.PeerFor(site), &pbs.Peer{Site: site}))), nil
 }
 
@@ -153,7 +146,7 @@ func (l *leader) peerStatus(site *pbs.Peer) api.PeerStatus {
 	switch holder := settings.Config.Peer(site.Name); {
 	case site.Approved():
 		if problem := l.greetings.outcome(site.Site); problem != nil {
-			status.Problem = problem.Error()
+			status.Problem = peersWords(problem.Error())
 		}
 		status.Linked = status.Problem == ""
 	case holder != nil && !holder.Is(site.Site) || strings.EqualFold(site.Name, settings.Config.Name):

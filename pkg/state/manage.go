@@ -57,7 +57,7 @@ func (s *State) checkUnused(next *pbs.Config) error {
 			return pbs.ErrBusy.Because("%s uses resource %s", user, def.Name)
 		}
 	}
-	return checkPeerQueues(next)
+	return s.checkPeersUnused(next)
 }
 
 // userOf names a node or a job that has the resource, if any does.

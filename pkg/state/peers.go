@@ -158,8 +158,13 @@ func (s *State) PeerAsHeard(site pbs.Site, source Source) *pbs.Peer {
 	return nil
 }
 
-// checkPeerQueues refuses settings that delete the queue of a peer's jobs.
-func checkPeerQueues(next *pbs.Config) error {
+// checkPeersUnused refuses settings that delete a site with jobs, or the queue of a peer's jobs.
+func (s *State) checkPeersUnused(next *pbs.Config) error {
+	for _, peer := range s.config.Peers {
+		if jobs := s.jobsWithPeer(peer.Name); jobs > 0 && next.Peer(peer.Name) == nil {
+			return pbs.ErrBusy.Because("%d jobs are under way with %s: end them first", jobs, peer.Name)
+		}
+	}
 	for _, peer := range next.Peers {
 		if peer.Queue != "" && next.Queue(peer.Queue) == nil {
 			return pbs.ErrBusy.Because("the jobs of peer %s go to queue %s: change its queue attribute first", peer.Name, peer.Queue)

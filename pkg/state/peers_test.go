@@ -14,12 +14,12 @@ func siteWith(name, key, address string) pbs.Site {
 	return pbs.Site{Name: name, Key: []byte(key), Addresses: []string{address}}
 }
 
-func changePeering(c *statetest.Cluster, change state.Peering) *pbs.Error {
-	return c.Do(&state.Command{Caller: statetest.Admin, Peering: &change}).Refusal
+func changePeering(c *statetest.Cluster, change state.Peering) {
+	c.Do(&state.Command{Caller: statetest.Admin, Peering: &change})
 }
 
-func setPeerUsers(c *statetest.Cluster, name string, users pbs.Text) *pbs.Error {
-	directive := &pbs.Directive{Verb: pbs.Set, Object: pbs.PeerObject, Name: name, Settings: []pbs.Setting{{Name: "users", Value: users}}}
+func setPeerUsers(c *statetest.Cluster, users pbs.Text) *pbs.Error {
+	directive := &pbs.Directive{Verb: pbs.Set, Object: pbs.PeerObject, Name: "lab", Settings: []pbs.Setting{{Name: "users", Value: users}}}
 	return c.Do(&state.Command{Caller: statetest.Admin, Manage: directive}).Refusal
 }
 
@@ -56,20 +56,31 @@ func TestOnlyAnApprovedSiteCanReplaceTheGossipKey(t *testing.T) {
 func TestAPeersUsersAreMappedOneWayAndNeverToRoot(t *testing.T) {
 	c := statetest.New(t)
 	changePeering(c, state.Peering{Site: siteWith("lab", "key", "old:1"), Standing: pbs.PeerJoined})
-	if err := setPeerUsers(c, "lab", "*:guest,ann:alice"); err != nil {
+	if err := setPeerUsers(c, "*:guest,ann:alice"); err != nil {
 		t.Fatal(err)
 	}
 	for users, complaint := range map[pbs.Text]string{
 		"ann:root": "never run as root", "*:0": "never run as root", "ann": "is no entry", "ann:": "is no entry",
 		":bob": "is no entry", "*:*": "is no entry", "a:b:c": "is no entry", "ann:alice,ann:bob": "mapped to both",
 	} {
-		if err := setPeerUsers(c, "lab", users); err == nil || !strings.Contains(err.Error(), complaint) {
+		if err := setPeerUsers(c, users); err == nil || !strings.Contains(err.Error(), complaint) {
 			t.Errorf("users = %s: got %v, want %q", users, err, complaint)
 		}
 	}
 	for theirs, want := range map[string]string{"ann": "alice", "alice": "guest", "": ""} {
 		if ours, mapped := c.Config().Peer("lab").LocalUser(theirs); ours != want || mapped != (want != "") {
 			t.Errorf("%q is %q, want %q", theirs, ours, want)
+		}
+	}
+}
+
+func TestOnlyASiteThatIsNotApprovedCanBeForgotten(t *testing.T) {
+	c := statetest.New(t)
+	for _, standing := range []pbs.PeerStanding{pbs.PeerJoined, pbs.PeerRemoved} {
+		changePeering(c, state.Peering{Site: siteWith("lab", "key", "old:1"), Standing: standing})
+		c.Do(&state.Command{Caller: statetest.Admin, Manage: &pbs.Directive{Verb: pbs.Delete, Object: pbs.PeerObject, Name: "lab"}})
+		if forgotten := c.Config().Peer("lab") == nil; forgotten != (standing == pbs.PeerRemoved) {
+			t.Errorf("a site that is %s is forgotten: %v", standing, forgotten)
 		}
 	}
 }

@@ -91,18 +91,19 @@ func UnknownPeer(name string) *pbs.Error {
 }
 
 func (e *edit) applyToPeer(directive *pbs.Directive) error {
-	switch directive.Verb {
-	case pbs.Create:
-		return pbs.ErrInvalidRequest.Because("a peer must prove its key: use pbsserver peer invite, join or approve")
-	case pbs.Delete:
-		return pbs.ErrInvalidRequest.Because("use pbsserver peer remove %s", pbs.Excerpt(directive.Name))
-	}
 	peer := e.config.Peer(directive.Name)
-	if peer == nil {
+	switch {
+	case directive.Verb == pbs.Create:
+		return pbs.ErrInvalidRequest.Because("a peer must prove its key: use pbsserver peer invite, join or approve")
+	case peer == nil:
 		return UnknownPeer(directive.Name)
-	}
-	// Anyone in the federation can take a name, so rights are given only to a key that was checked.
-	if !peer.Approved() {
+	case directive.Verb == pbs.Delete && peer.Approved():
+		return pbs.ErrBusy.Because("%s is a peer: first run pbsserver peer remove %[1]s", peer.Name)
+	case directive.Verb == pbs.Delete:
+		e.config.Peers = slices.DeleteFunc(slices.Clone(e.config.Peers), func(p *pbs.Peer) bool { return p == peer })
+		return nil
+	case !peer.Approved():
+		// Anyone in the federation can take a name, so rights are given only to a key that was checked.
 		return pbs.ErrUnauthorized.Because("site %s is %s, not approved: check its fingerprint with its admin, and run pbsserver peer approve", peer.Name, peer.Standing)
 	}
 	changed := new(*peer)
