@@ -38,6 +38,8 @@ type Errand struct {
 	Umask  *int      `json:"umask,omitzero"`
 	Job    pbs.JobID `json:"job"`
 	Server string    `json:"server"`
+	// Site is the job's home, if it is a guest.
+	Site string `json:"site,omitzero"`
 
 	Exchange *Exchange `json:"exchange,omitzero"`
 	Peek     *Peek     `json:"peek,omitzero"`
@@ -94,6 +96,8 @@ type FetchRequest struct {
 // ExchangeRequest comes from the node that has the run.
 type ExchangeRequest struct {
 	Run pbs.RunID `json:"run"`
+	// Ended means that no process of the run is left on the node.
+	Ended bool `json:"ended,omitzero"`
 }
 
 // Appointment is where a helper waits, as the Callee.

@@ -48,6 +48,8 @@ type Submission struct {
 	ScriptArguments []pbs.Text      `json:"script_arguments,omitzero"`
 	Program         []pbs.Text      `json:"program,omitzero"`
 	Environment     pbs.Environment `json:"environment,omitzero"`
+	// ExportAll says that Environment has all of qsub's, as with -V.
+	ExportAll bool `json:"export_all,omitzero"`
 	// Landmarks describe this host's folders for output and staging.
 	Landmarks []pbs.Landmark `json:"landmarks,omitzero"`
 	// Arguments is qsub's command line, and Notes what in the script did not apply.

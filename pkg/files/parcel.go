@@ -26,6 +26,15 @@ func SpoolOf(daemonDir string, uid uint32) string {
 	return filepath.Join(daemonDir, "output", strconv.FormatUint(uint64(uid), 10))
 }
 
+// SpoolFor keeps the parcels of another site's jobs, whose ids may be those of
+// local ones, apart. The site is empty for a local job.
+func SpoolFor(spool, site string) string {
+	if site == "" {
+		return spool
+	}
+	return filepath.Join(spool, "@"+site)
+}
+
 const runInfix = ".run"
 
 // ParcelOf is a run's parcel in a user's spool.

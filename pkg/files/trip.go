@@ -67,7 +67,7 @@ func (t *Trip) make(ctx context.Context, client *api.Client) (report Report) {
 // which no other job could start anyway. The leader says when to give up.
 func (t *Trip) appoint(ctx context.Context, client *api.Client) (*api.Appointment, error) {
 	for {
-		appointment, err := client.Exchange(ctx, api.ExchangeRequest{Run: t.Run})
+		appointment, err := client.Exchange(ctx, api.ExchangeRequest{Run: t.Run, Ended: t.Parcel != ""})
 		if _, down := errors.AsType[*api.Unreachable](err); !down || ctx.Err() != nil {
 			return appointment, err
 		}

@@ -117,6 +117,8 @@ type Job struct {
 	Run   *Run   `json:"run,omitzero"`
 	Array *Array `json:"array,omitzero"`
 	End   *End   `json:"end,omitzero"`
+	// Guest is set if the job's home is another site.
+	Guest *Guest `json:"guest,omitzero"`
 
 	// Comment is a lasting explanation. Why a job waits changes too often to
 	// be stored, and is added when the job is read.

@@ -20,6 +20,8 @@ type Run struct {
 	Stop       *Stop       `json:"stop,omitzero"`
 	// Parts is set once any node of several has left the run, or is to.
 	Parts *Parts `json:"parts,omitzero"`
+	// Loan is set if the run is at another site.
+	Loan *Loan `json:"loan,omitzero"`
 
 	Checkpoints Checkpoints `json:"checkpoints,omitzero"`
 }

@@ -71,6 +71,13 @@ type Spec struct {
 	Interactive bool `json:"interactive,omitzero"`
 	Display     bool `json:"display,omitzero"`
 
+	// Peer is -W peer, and ExportAll -V. Site, if set, is the only cluster that
+	// may run the job, and SiteQueue the queue that was named there.
+	Peer      *bool  `json:"peer,omitzero"`
+	ExportAll bool   `json:"export_all,omitzero"`
+	Site      string `json:"site,omitzero"`
+	SiteQueue string `json:"site_queue,omitzero"`
+
 	// Indices makes the job an array. MaxRunning is its %limit, or 0.
 	Indices    Indices `json:"indices,omitzero"`
 	MaxRunning int     `json:"max_running,omitzero"`

@@ -87,7 +87,7 @@ func (p *Planner) reindex() {
 
 // index adds a record to the planner's indexes, or takes it out.
 func (p *Planner) index(job *pbs.Job, add bool) {
-	if job == nil || job.State == pbs.Finished {
+	if job == nil || job.State == pbs.Finished || job.Away() {
 		return
 	}
 	var due pbs.Time

@@ -76,7 +76,7 @@ func (l *leader) deliver(ctx context.Context, delivery api.Delivery, runs []pbs.
 	var all []sent
 	l.store.Read(func(view store.View) {
 		for _, run := range runs {
-			if job := view.JobOf(run); job != nil {
+			if job := cmp.Or(view.JobOf(run), view.LentRun(run)); job != nil {
 				each := delivery
 				each.ID, each.Run = fmt.Sprint(delivery.ID, ":", run), run
 				if each.NodeFile != nil {
@@ -84,7 +84,13 @@ func (l *leader) deliver(ctx context.Context, delivery api.Delivery, runs []pbs.
 					lines, _ := job.NodeFile()
 					each.NodeFile = &lines
 				}
-				all = append(all, sent{job.ID.At(view.Config().Name), job.Run.Node(), l.nodes.deliver(job.Run.Node(), &each)})
+				one := sent{job: job.ID.At(view.Config().Name), node: job.Run.Node()}
+				if job.Away() {
+					one.answer = l.deliverAway(ctx, job.Run.Loan.Site, each)
+				} else {
+					one.answer = l.nodes.deliver(one.node, &each)
+				}
+				all = append(all, one)
 			}
 		}
 	})

@@ -21,6 +21,7 @@ type describer struct {
 	now    pbs.Time
 	// reasons and environments spare working out the same thing for like jobs.
 	reasons      map[state.Class]string
+	abroad       map[state.Line]string
 	environments map[pbs.Digest][]byte
 }
 
@@ -28,7 +29,7 @@ func (l *leader) describing(caller pbs.Caller, look func(*describer)) {
 	l.store.Read(func(view store.View) {
 		look(&describer{
 			leader: l, view: view, caller: caller, now: pbs.TimeOf(time.Now()),
-			reasons: map[state.Class]string{}, environments: map[pbs.Digest][]byte{},
+			reasons: map[state.Class]string{}, abroad: map[state.Line]string{}, environments: map[pbs.Digest][]byte{},
 		})
 	})
 }
@@ -37,8 +38,11 @@ func (d *describer) maySee(job *pbs.Job) bool {
 	return d.view.Config().Server.QueryOtherJobs || d.caller.Role >= pbs.OperatorRole || d.caller.Owns(job.Spec)
 }
 
-// shownState is X for a finished subjob whose array lives.
+// shownState is X for a finished subjob whose array lives, and Q for a job on its way to a peer.
 func (d *describer) shownState(job *pbs.Job) pbs.State {
+	if job.InTransit() {
+		return pbs.Queued
+	}
 	if job.State == pbs.Finished && job.ID.IsSubjob() && d.view.Job(job.ID.Parent()) != nil {
 		return pbs.Expired
 	}
@@ -58,7 +62,7 @@ func (d *describer) line(job *pbs.Job, view api.View) api.Listed {
 
 func (d *describer) usageOf(job *pbs.Job) *pbs.Usage {
 	switch {
-	case job.Run == nil:
+	case job.Run == nil || job.InTransit():
 		return nil
 	case job.End != nil:
 		return &job.End.Usage
@@ -71,6 +75,9 @@ func (d *describer) usageOf(job *pbs.Job) *pbs.Usage {
 func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	status := &pbs.JobStatus{Job: *job, Server: d.view.Config().Name, Usage: d.usageOf(job), Dependents: d.view.Dependents(job)}
 	status.State, status.Comment = d.shownState(job), d.comment(job)
+	if job.InTransit() {
+		status.Run = nil
+	}
 	if d.caller.Role < pbs.OperatorRole {
 		d.hideResources(status)
 	}
@@ -119,6 +126,8 @@ func (d *describer) comment(job *pbs.Job) string {
 	switch {
 	case job.State == pbs.Suspended:
 		return job.Comment
+	case job.Away() && job.End == nil:
+		return d.awayComment(job)
 	case job.Run != nil:
 		return "Job run at " + commentTime(job.Run.Started) + " on " + job.ExecVnode() + d.runEnding(job)
 	case job.Array != nil && job.Array.Started != 0:
@@ -204,7 +213,7 @@ func (d *describer) whyWaiting(job *pbs.Job) string {
 	if d.reasons[class] == "" {
 		d.reasons[class] = d.whyQueued(job, class)
 	}
-	return d.reasons[class]
+	return d.withPeers(job, d.reasons[class])
 }
 
 // whyQueued asks the ledger first, which is never behind, and then the

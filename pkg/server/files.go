@@ -18,12 +18,27 @@ type jobFiles struct {
 // filesOf needs a job that has a Run.
 func filesOf(view store.View, job *pbs.Job) jobFiles {
 	start := &api.Start{Server: view.Config().Name, Job: job, Environment: view.Content(job.Spec.Environment)}
+	job, _ = job.AsSubmitted("")
 	return jobFiles{job, launch.PathContext(start, api.HomeMark)}
 }
 
 func (f jobFiles) errand() *api.Errand {
 	spec := f.Spec
-	return &api.Errand{User: spec.User(), Group: spec.Group(), Root: spec.Root, Umask: spec.Umask, Job: f.ID, Server: f.context.Server}
+	errand := &api.Errand{User: spec.User(), Group: spec.Group(), Root: spec.Root, Umask: spec.Umask, Job: f.ID, Server: f.context.Server}
+	if f.Guest != nil {
+		errand.Site = f.Guest.Site
+	}
+	return errand
+}
+
+func (f jobFiles) peek(stream pbs.Stream, follow bool) *api.Peek {
+	stream, name := f.output(stream)
+	peek := &api.Peek{Run: f.Run.ID, Stream: stream, Path: pbs.Text(name), Follow: follow}
+	// Which landmark lies on the way to a path in the home directory, only a host can tell.
+	if f.Spec.OutputLandmark(stream, name) != nil {
+		peek.Landmarks = f.Spec.Landmarks
+	}
+	return peek
 }
 
 // output says which stream's file receives that one, and where it is.
@@ -74,6 +89,8 @@ func (l *leader) serveExchange(w http.ResponseWriter, r *http.Request, host *pbs
 	})
 	if files.Job == nil {
 		return pbs.ErrUnauthorized.Because("user %s has no run %d on %s", user, request.Run, host.Name)
+	} else if files.Guest != nil {
+		return l.exchangeForGuest(w, r, files.Job, request.Ended)
 	}
 	errand := files.errand()
 	errand.Exchange = files.exchange()
@@ -94,15 +111,13 @@ func (l *leader) peek(c *call, request *api.PeekRequest) (err error) {
 	if err != nil {
 		return err
 	}
-	stream, name := files.output(request.Stream)
-	peek := &api.Peek{Run: files.Run.ID, Stream: stream, Path: pbs.Text(name), Follow: request.Follow}
-	// Which landmark lies on the way to a path in the home directory, only a host can tell.
-	if files.Spec.OutputLandmark(stream, name) != nil {
-		peek.Landmarks = files.Spec.Landmarks
+	if files.Away() && files.End == nil {
+		return l.askHost(c, files.Run.Loan.Site, api.GuestErrand{Run: files.Run.ID, Stream: request.Stream, Follow: request.Follow})
 	}
+	peek := files.peek(request.Stream, request.Follow)
 	host := pbs.HostRef{Name: files.Run.Node(), Role: pbs.ComputeHost}
-	if request.OnSubmitHost {
-		if peek.Landmarks == nil {
+	if request.OnSubmitHost || files.Away() {
+		if peek.Landmarks == nil || files.Guest != nil {
 			return pbs.ErrBadState.Because("its output stays on node %s", host.Name)
 		}
 		host, peek.Landmarks = files.Spec.Via, nil
@@ -145,13 +160,24 @@ func (l *leader) fetch(c *call, request *api.FetchRequest) error {
 	if c.caller.User == "" {
 		return pbs.ErrUnauthorized.Because("root on %s may only look, since that host did not join with --admin", c.caller.Host)
 	}
-	errand := &api.Errand{User: c.caller.User, Root: c.caller.Root, Job: id, Fetch: new(api.Fetch)}
+	if node, site := pbs.SplitNode(request.Node); site != "" {
+		if err := l.checkFetchAway(c.caller, request.Job); err != nil {
+			return err
+		}
+		return l.askHost(c, site, api.GuestErrand{Node: node, Owner: c.caller.User, Job: id})
+	}
+	errand := &api.Errand{User: c.caller.User, Root: c.caller.Root, Job: id, Fetch: l.fetchFrom(request.Node)}
+	return l.appoint(c.w, c.Request, pbs.HostRef{Name: request.Node, Role: pbs.ComputeHost}, errand, false)
+}
+
+func (l *leader) fetchFrom(node string) *api.Fetch {
+	fetch := new(api.Fetch)
 	l.store.Read(func(view store.View) {
-		if host := view.Host(request.Node); host != nil {
+		if host := view.Host(node); host != nil {
 			for _, job := range host.Jobs() {
-				errand.Fetch.Going = append(errand.Fetch.Going, job.Run.ID)
+				fetch.Going = append(fetch.Going, job.Run.ID)
 			}
 		}
 	})
-	return l.appoint(c.w, c.Request, pbs.HostRef{Name: request.Node, Role: pbs.ComputeHost}, errand, false)
+	return fetch
 }

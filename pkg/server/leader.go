@@ -40,6 +40,7 @@ type leader struct {
 
 	peers     *peer.Federation
 	greetings greetings
+	trade     *trade
 }
 
 // followElections leads when raft says so, and otherwise points the relay to
@@ -71,7 +72,7 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l.nodes.usage = &l.usage
 	l.hooks = newHookCalls()
 	l.routes = l.newRoutes()
-	l.errands = newErrands()
+	l.errands, l.trade = newErrands(), newTrade()
 	l.running, l.resign = context.WithCancel(ctx)
 	l.peers = peer.New(l.running, peer.Options{Identity: s.identity, Authority: s.authority, Log: s.Log, Epoch: s.store.Epoch(), Term: term})
 	l.work.Go(func() {
@@ -95,6 +96,7 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 		l.work.Go(l.keepTime)
 		l.work.Go(l.watchSilence)
 		l.work.Go(l.tendPeers)
+		l.work.Go(l.tendBorrowings)
 		l.tendServers()
 	})
 	return l
@@ -130,6 +132,7 @@ func (l *leader) observe(view store.View, changes *state.Changes) {
 	l.nodes.follow(view, changes)
 	l.scheduler.follow(changes)
 	l.usage.follow(changes)
+	l.trade.follow()
 	l.waiters.follow(changes)
 	l.checkpoints.follow(changes)
 	l.alarm.set(view.NextDue())

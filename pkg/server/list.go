@@ -212,6 +212,7 @@ func (q *listing) subjobs(array *pbs.Job, indices pbs.Indices) {
 // lookUp finds the plain job or array behind an operand that the caller may
 // see, and those of the array's indices that the operand names.
 func (d *describer) lookUp(ref pbs.Ref) (*pbs.Job, pbs.Indices, *pbs.Error) {
+	ref = d.view.LocalRef(ref)
 	job, unknown := d.view.Find(ref, d.caller.Host)
 	if unknown != nil {
 		return nil, nil, unknown

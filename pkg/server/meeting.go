@@ -85,6 +85,9 @@ func (a across) Write(p []byte) (int, error) {
 // serveMeeting asks only that a member names the user: the secret is the proof.
 func (l *leader) serveMeeting(w http.ResponseWriter, r *http.Request, user string) error {
 	key, side := meetingKey{user, api.Meeting(r.Header.Get(api.MeetingHeader))}, api.Side(r.Header.Get(api.SideHeader))
+	if far, elsewhere := strings.CutPrefix(string(key.meeting), farMeeting); elsewhere {
+		return l.carryMeeting(w, r, far)
+	}
 	other, valid := map[api.Side]api.Side{api.Caller: api.Callee, api.Callee: api.Caller}[side]
 	if !valid || len(key.meeting) < shortestMeeting || len(key.meeting) > longestMeeting {
 		return pbs.ErrInvalidRequest.Because("a meeting needs a side, and a name of %d to %d characters", shortestMeeting, longestMeeting)

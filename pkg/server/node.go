@@ -183,6 +183,7 @@ func (l *leader) takeSamples(node string, samples []pbs.Sample) {
 			if job := view.JobOf(sample.Run); job != nil && job.Run.GoesOn(node) {
 				if l.usage.record(job.Run, node, sample.Usage); node == job.Run.Node() {
 					measured = append(measured, l.usage.forScheduler(sample.Run))
+					l.trade.sampled(job.Guest, pbs.Sample{Run: sample.Run, Usage: l.usage.of(job.Run)})
 				} else {
 					l.nodes.sampled(view, job)
 				}

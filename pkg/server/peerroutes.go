@@ -27,6 +27,11 @@ type peerHandler func(*peerCall) error
 func (l *leader) peerHandlers() map[string]peerHandler {
 	return map[string]peerHandler{
 		"POST " + api.PathSiteGreeting: peerExchange(l.answerGreeting),
+		"GET " + api.PathSiteLoans:     l.serveLoans,
+		"POST " + api.PathSiteExchange: l.serveSiteExchange,
+		"POST " + api.PathSiteErrand:   l.serveSiteErrand,
+		"POST " + api.PathSiteDelivery: peerExchange(l.takeSiteDelivery),
+		"GET " + api.PathSiteMeeting:   l.serveSiteMeeting,
 	}
 }
 

@@ -79,7 +79,7 @@ func (l *leader) rehearse(command *state.Command, dryRun bool, answer *api.Submi
 		if job, err = view.Draft(command.Caller, command.Submit, pbs.TimeOf(time.Now())); err != nil {
 			return
 		}
-		answer.Warning = cmp.Or(job.Comment, view.NeverRuns(job))
+		answer.Warning = cmp.Or(job.Comment, warnOf(view, job))
 		if dryRun {
 			answer.Job = &pbs.JobStatus{Job: *job, Server: view.Config().Name, Environment: command.Submit.Environment}
 			answer.Job.Comment = answer.Warning
@@ -106,6 +106,7 @@ func newSubmit(caller pbs.Caller, submission *api.Submission, config *pbs.Config
 		Script:          pbs.DigestOf(submission.Script),
 		Environment:     pbs.DigestOf(submission.Environment),
 		Program:         submission.Program,
+		ExportAll:       submission.ExportAll,
 		ScriptArguments: submission.ScriptArguments,
 	}
 	for _, note := range submission.Notes[:min(len(submission.Notes), keptNotes)] {

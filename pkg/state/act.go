@@ -75,6 +75,7 @@ func (a *acting) verb() func(target) error {
 
 // find resolves an operand that the caller may act on.
 func (a *acting) find(ref pbs.Ref) (target, error) {
+	ref = a.LocalRef(ref)
 	job, unknown := a.Find(ref, a.caller.Host)
 	if unknown != nil {
 		return target{}, unknown
@@ -91,7 +92,7 @@ func (a *acting) find(ref pbs.Ref) (target, error) {
 	case !a.caller.Owns(job.Spec) && a.caller.Role < pbs.OperatorRole:
 		return t, pbs.ErrUnauthorized.Err()
 	}
-	return t, nil
+	return t, a.checkGuestAction(job)
 }
 
 // Remembers reports whether the history settings let users see a finished

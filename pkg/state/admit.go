@@ -58,13 +58,16 @@ func (s *State) offer(job *pbs.Job, queue *pbs.Queue, via []string) (*pbs.Job, e
 	var forNow error
 	var reasons []string
 	for _, destination := range queue.Destinations {
-		next, err := s.Destination(destination, job.Spec.Host)
+		aimed, next, err := s.aimed(job, destination, job.Spec.Host)
+		if err == nil && aimed.Spec.Site != "" {
+			err = s.checkRoute(aimed)
+		}
 		if err == nil && slices.Contains(via, next.Name) {
 			err = pbs.ErrNoRoute.Because("the route leads in a circle")
 		}
 		if err == nil {
 			var routed *pbs.Job
-			if routed, err = s.enter(job, next, entry{via: via}); err == nil {
+			if routed, err = s.enter(aimed, next, entry{via: via}); err == nil {
 				return routed, nil
 			}
 		}
@@ -134,12 +137,12 @@ func (s *State) fitToQueue(job *pbs.Job, queue *pbs.Queue, privileged bool) (*pb
 }
 
 func (s *State) resolve(spec *pbs.Spec, queue *pbs.Queue, privileged bool) (*pbs.Request, error) {
-	context := request.Context{Config: s.config, Queue: queue, IsNode: func(name string) bool { return s.Host(name) != nil }}
+	context := request.Context{Config: s.withPeersResources(queue), Queue: queue, IsNode: func(name string) bool { return s.Host(name) != nil }}
 	resolved, err := request.Resolve(spec.Asked, context)
 	if !privileged || err == nil || pbs.AsError(err).Code != pbs.ErrResourceLimit {
 		return resolved, err
 	}
-	context.Config, context.Queue = edit(s.config), edit(queue)
+	context.Config, context.Queue = edit(context.Config), edit(queue)
 	context.Config.Server.Min, context.Config.Server.Max, context.Queue.Min, context.Queue.Max = nil, nil, nil, nil
 	return request.Resolve(spec.Asked, context)
 }

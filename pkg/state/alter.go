@@ -57,11 +57,10 @@ func (a *acting) alter(job *pbs.Job) error {
 	if err != nil {
 		return err
 	}
-	// The server goes by the walltime to know that a silent node's run is over.
-	if altered.Spec.Request.Walltime() != job.Spec.Request.Walltime() {
+	if altered.Spec.Request != job.Spec.Request {
 		for _, record := range a.records(target{job: job}) {
-			if record.State.Active() && !a.Host(record.Run.Node()).Up {
-				return pbs.ErrUnavailable.Because("node %s is not connected, so it cannot be told the new walltime", record.Run.Node())
+			if err := a.checkRetiming(record, altered.Spec.Request); err != nil {
+				return err
 			}
 		}
 	}

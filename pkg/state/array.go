@@ -11,7 +11,10 @@ func (s *State) editArray(id pbs.JobID) *pbs.Job {
 	return array
 }
 
-func (s *State) noteSubjobStart(subjob *pbs.Job) {
+func (s *State) noteSubjobStart(subjob *pbs.Job) { s.putBegun(s.withSubjobActive(subjob)) }
+
+// withSubjobActive returns the array's record to edit further.
+func (s *State) withSubjobActive(subjob *pbs.Job) *pbs.Job {
 	array := s.editArray(subjob.ID)
 	if index := subjob.ID.Index(); array.Array.Remaining.Contains(index) {
 		array.Array.Remaining = array.Array.Remaining.Without(index)
@@ -19,6 +22,10 @@ func (s *State) noteSubjobStart(subjob *pbs.Job) {
 		array.Array.Requeued--
 	}
 	array.Array.Active++
+	return array
+}
+
+func (s *State) putBegun(array *pbs.Job) {
 	first := array.Array.Started == 0
 	if first {
 		array.Array.Started = s.now

@@ -145,8 +145,8 @@ func LatestEnd(job *pbs.Job) pbs.Time {
 
 // swap follows a change of a job's record. Most changes leave its stays as they are.
 func (c *calendar) swap(old, job *pbs.Job) {
-	active := job != nil && job.State.Active()
-	if old != nil && old.State.Active() {
+	active := runsHere(job)
+	if runsHere(old) {
 		t := c.tenancies[old.Run.ID]
 		if active && sameStays(old, job) {
 			t.job = job

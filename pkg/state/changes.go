@@ -24,6 +24,8 @@ type Changes struct {
 	// Roster is set if it changed.
 	Roster  *pbs.Roster
 	Members []MemberChange
+	// Dealings has the records that changed.
+	Dealings []*Dealings
 }
 
 // JobChange replaces one record. Old is nil for a new job. A finished New has
@@ -68,6 +70,7 @@ func (s *State) loadConfig(config *pbs.Config) {
 	s.config = config
 	s.past.shares.Configure(config.Sched.FairShare)
 	s.calendar.configure(config)
+	s.configureWaiting()
 	if s.meters.configure(config) {
 		for job := range s.JobsFrom(pbs.JobID{}) {
 			s.meters.post(job, +1)
@@ -114,6 +117,7 @@ type Update struct {
 	Receipts []*Receipt    `json:"-"`
 	Roster   *pbs.Roster   `json:"-"`
 	Members  []*pbs.Member `json:"-"`
+	Dealings []*Dealings   `json:"-"`
 }
 
 // Update is what a mirror needs of the changes, or nil if it needs nothing.
@@ -162,6 +166,9 @@ func (s *State) Load(update *Update) []JobChange {
 	}
 	for _, member := range update.Members {
 		s.loadMember(member.Name, member)
+	}
+	for _, dealings := range update.Dealings {
+		s.federation.dealings[dealings.Site] = dealings
 	}
 	changes := make([]JobChange, len(update.Jobs))
 	for i, job := range update.Jobs {

@@ -34,6 +34,10 @@ type Command struct {
 	Found      *Found         `json:"found,omitzero"`
 	Membership *Membership    `json:"membership,omitzero"`
 	Peering    *Peering       `json:"peering,omitzero"`
+
+	Lend    *Lend    `json:"lend,omitzero"`
+	News    *News    `json:"news,omitzero"`
+	Hosting *Hosting `json:"hosting,omitzero"`
 }
 
 // Outcome is the answer to a command.
@@ -88,6 +92,12 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		s.checkpointed(command.Checkpointed)
 	case command.GiveUp != nil:
 		err = s.giveUp(command.Caller, command.GiveUp)
+	case command.Lend != nil:
+		s.lend(command.Lend)
+	case command.News != nil:
+		s.hear(command.News)
+	case command.Hosting != nil:
+		s.host(command.Hosting)
 	case command.Found != nil:
 		s.found(command.Found, lastKnown)
 	case command.Membership != nil:

@@ -26,7 +26,7 @@ func (a *acting) signal(job *pbs.Job) error {
 		a.deliver(job, "Signal "+name)
 		return nil
 	}
-	if err := a.needOperator(); err != nil {
+	if err := cmp.Or(a.needOperator(), onlyThere(job, "suspend or resume it")); err != nil {
 		return err
 	}
 	var by pbs.Suspender

@@ -185,11 +185,11 @@ func (s *State) KillDelay(job *pbs.Job) pbs.Duration {
 
 // endRun acts on the end of a job's present run.
 func (s *State) endRun(job *pbs.Job, result pbs.Result) {
-	job = edit(job)
+	job = edit(s.begin(job, nil))
 	s.noteCheckpoints(job, result.Checkpoints...)
 	run := job.Run
 	s.noteUse(run)
-	if result.Kept {
+	if result.Kept && job.Guest == nil {
 		s.noteKept(job)
 	}
 	end := pbs.End{Time: min(max(result.Ended, run.Started), s.now), Status: &result.Status, Usage: result.Usage, StageOutFailed: result.StageOutFailed}
@@ -197,6 +197,8 @@ func (s *State) endRun(job *pbs.Job, result pbs.Result) {
 		job.Comment = result.Reason
 	}
 	switch stop := run.Stop; {
+	case job.Guest != nil:
+		s.endGuest(job, result, end)
 	case stop != nil && stop.Requeue:
 		result.Status = pbs.ExitRequeued
 		s.requeue(job, end)
@@ -244,7 +246,7 @@ func (s *State) requeue(job *pbs.Job, end pbs.End) {
 // rewrite their node. No index depends on it.
 func (s *State) noteUse(run *pbs.Run) {
 	for number, slot := range run.Slots {
-		if host := s.Host(slot.Node); !slot.Released && s.now.Since(host.LastUsed) > pbs.Minute {
+		if host := s.Host(slot.Node); host != nil && !slot.Released && s.now.Since(host.LastUsed) > pbs.Minute {
 			host.Node = edit(host.Node)
 			host.LastUsed = s.now
 			s.changes.Nodes = append(slices.Grow(s.changes.Nodes, len(run.Slots)-number), NodeChange{Name: host.Name, Node: host.Node, onlyUse: true})

@@ -11,7 +11,7 @@ func (a *acting) move(job *pbs.Job) error {
 	if err != nil {
 		return err
 	}
-	queue, err := a.Destination(cmp.Or(ruling.Queue, *a.action.Move), a.caller.Host)
+	job, queue, err := a.aimed(job, cmp.Or(ruling.Queue, *a.action.Move), a.caller.Host)
 	if err != nil {
 		return err
 	}
@@ -20,7 +20,7 @@ func (a *acting) move(job *pbs.Job) error {
 		return err
 	}
 	moved.Ticket = a.newTicket()
-	a.trace(moved, byServer, "Job moved to queue %s at request of %s", moved.Queue, a.caller)
+	a.trace(moved, byServer, "Job moved to queue %s at request of %s", queueOf(moved), a.caller)
 	a.putMoved(moved)
 	return nil
 }

@@ -169,6 +169,9 @@ func outcomeOf(parts *pbs.Parts) pbs.Result {
 
 // giveBack is pbs_release_nodes. A node is free once it has ended its part.
 func (a *acting) giveBack(job *pbs.Job) error {
+	if err := onlyThere(job, "release its nodes"); err != nil {
+		return err
+	}
 	hosts := job.Run.Hosts()
 	leaving := hosts[1:]
 	if named := a.action.GiveBack.Nodes; len(named) > 0 {
@@ -202,6 +205,9 @@ func (a *acting) giveBack(job *pbs.Job) error {
 
 // NodeOf finds the node of a running job that goes by a name, its own or its host's.
 func (s *State) NodeOf(job *pbs.Job, name string) (string, error) {
+	if err := onlyThere(job, "enter it"); err != nil {
+		return "", err
+	}
 	hosts := slices.DeleteFunc(job.Run.Hosts(), job.Run.Leaves)
 	for _, matches := range []func(string) bool{
 		func(node string) bool { return node == name },

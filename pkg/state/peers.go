@@ -194,6 +194,3 @@ func (s *State) SiteHint() (hint pbs.SiteHint) {
 	}
 	return hint
 }
-
-// jobsWithPeer counts the unfinished jobs that came from the site or went to it.
-func (s *State) jobsWithPeer(string) int { return 0 }

@@ -116,7 +116,7 @@ func Resumable(job *pbs.Job) bool {
 }
 
 func (s *State) preempt(job *pbs.Job, why string) error {
-	if job == nil || job.State != pbs.Running || job.Run.Ending() {
+	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() {
 		return errJobChanged
 	}
 	s.suspend(job, pbs.ByScheduler, byScheduler, why)

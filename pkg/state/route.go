@@ -118,7 +118,7 @@ func (s *State) route(job *pbs.Job) bool {
 	routed, err := s.uncounted(job, func() (*pbs.Job, error) { return s.offer(job, queue, nil) })
 	switch deadline := s.routeDeadline(job); {
 	case err == nil:
-		s.trace(routed, byServer, "Job routed to queue %s", routed.Queue)
+		s.trace(routed, byServer, "Job routed to queue %s", queueOf(routed))
 		s.putMoved(routed)
 	case !passing(err):
 		s.drop(job, err.Error())

@@ -36,7 +36,7 @@ func (s *State) Propose(caller pbs.Caller, submit *Submit, now pbs.Time) (*pbs.J
 	if err := s.checkIdentity(caller, spec); err != nil {
 		return nil, err
 	}
-	queue, err := s.Destination(submit.Queue, caller.Host)
+	queue, err := s.aim(spec, submit.Queue, caller.Host)
 	if err != nil && submit.Queue != "" {
 		return nil, err
 	} else if err != nil {
@@ -73,9 +73,9 @@ func (s *State) Foresee(caller pbs.Caller, action *pbs.Action, ref pbs.Ref) (pre
 		return nil, nil, err
 	}
 	if action.Move != nil {
-		queue, err := s.Destination(*action.Move, caller.Host)
+		aimed, queue, err := s.aimed(t.job, *action.Move, caller.Host)
 		if err == nil {
-			future, err = s.arriving(t.job, queue)
+			future, err = s.arriving(aimed, queue)
 		}
 		return t.job, future, err
 	}

@@ -63,6 +63,7 @@ type State struct {
 	wakeups    *btree.BTreeG[wakeup]
 	conditions *btree.BTreeG[condition]
 	unrouted   *btree.BTreeG[unroutedJob]
+	federation federation
 
 	// now and changes belong to the command being applied; settled counts the
 	// job changes whose consequences have been drawn.
@@ -84,6 +85,7 @@ func New(history History) *State {
 		config:     &pbs.Config{},
 		calendar:   newCalendar(&pbs.Config{}),
 		history:    history,
+		federation: newFederation(),
 		past:       newPast(),
 		roster:     &pbs.Roster{},
 		members:    map[string]*pbs.Member{},
@@ -172,7 +174,8 @@ func unfinished(job *pbs.Job) *pbs.Job {
 func (s *State) index(job *pbs.Job, sign int) {
 	s.count(job, sign)
 	s.meters.post(job, sign)
-	if job.State.Active() {
+	s.federation.post(job, sign)
+	if runsHere(job) {
 		if delete(s.runs, job.Run.ID); sign > 0 {
 			s.runs[job.Run.ID] = job
 		}

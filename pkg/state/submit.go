@@ -28,7 +28,7 @@ func (s *State) Draft(caller pbs.Caller, submit *Submit, now pbs.Time) (*pbs.Job
 	if err := s.checkIdentity(caller, spec); err != nil {
 		return nil, err
 	}
-	queue, err := s.Destination(submit.Queue, caller.Host)
+	queue, err := s.aim(spec, submit.Queue, caller.Host)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (s *State) submit(caller pbs.Caller, submit *Submit) (pbs.JobID, error) {
 	s.counters.NextJob = job.ID.Seq + 1
 	job.Ticket = s.newTicket()
 	if job.Queue != job.Spec.SubmitQueue {
-		s.trace(job, byServer, "Job routed to queue %s", job.Queue)
+		s.trace(job, byServer, "Job routed to queue %s", queueOf(job))
 	}
 	s.changes.Contents = []Content{{job.Spec.Script, submit.Script}, {job.Spec.Environment, submit.Environment}}
 	s.put(job)

@@ -28,7 +28,7 @@ func ClassOf(job *pbs.Job) Class {
 			key = append(append(key, word...), 0)
 		}
 	}
-	add(job.Queue, spec.User(), spec.Group(), spec.Project)
+	add(job.Queue, spec.User(), spec.Group(), spec.Site, spec.Project)
 	for _, resource := range spec.Request.List {
 		add(resource.Name, resource.Text)
 	}
@@ -51,6 +51,8 @@ func (s *State) Barred(job *pbs.Job) string {
 		return NotRunning + "Queue not started."
 	case queue.Type != pbs.ExecutionQueue:
 		return NotRunning + "Waiting to be routed"
+	case job.Spec.Site != "":
+		return NotRunning + "Job is waiting for " + job.Spec.Site + " to take it"
 	}
 	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, false); over != nil {
 		return NotRunning + over.String()
@@ -66,7 +68,7 @@ func Throttled(array *pbs.Job) bool {
 // NeverRuns says why a job could not start even on an idle cluster; it is
 // empty if it could.
 func (s *State) NeverRuns(job *pbs.Job) string {
-	if s.config.Queue(job.Queue).Type != pbs.ExecutionQueue {
+	if s.config.Queue(job.Queue).Type != pbs.ExecutionQueue || job.Spec.Site != "" {
 		return ""
 	}
 	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, true); over != nil {

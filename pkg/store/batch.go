@@ -20,6 +20,7 @@ type batch struct {
 	roster   *pbs.Roster
 	members  map[string]*pbs.Member
 	nodes    map[string]*pbs.Node
+	dealings map[string]*state.Dealings
 	jobs     map[pbs.JobID]*pbs.Job
 	contents map[pbs.Digest]newContent
 	receipts []*state.Receipt
@@ -35,7 +36,7 @@ type newContent struct {
 }
 
 func newBatch() *batch {
-	return &batch{past: newPastBatch(), members: map[string]*pbs.Member{}, nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
+	return &batch{past: newPastBatch(), dealings: map[string]*state.Dealings{}, members: map[string]*pbs.Member{}, nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
 }
 
 func (b *batch) add(changes *state.Changes) {
@@ -63,6 +64,9 @@ func (b *batch) add(changes *state.Changes) {
 		b.receipts = append(b.receipts, changes.Receipt)
 	}
 	b.past.add(changes)
+	for _, dealings := range changes.Dealings {
+		b.dealings[dealings.Site] = dealings
+	}
 	b.events = append(b.events, changes.Events...)
 }
 
@@ -111,6 +115,7 @@ func (b *batch) write(w *writer) {
 	putNamed(w, membersBucket, b.members)
 	putNamed(w, nodesBucket, b.nodes)
 	b.past.write(w)
+	putSorted(w, dealingsBucket, b.dealings)
 	// bbolt splits pages only at commit, so unsorted keys cost quadratic time.
 	for _, digest := range slices.Sorted(maps.Keys(b.contents)) {
 		w.addUsers(digest, b.contents[digest].users, b.contents[digest].bytes)

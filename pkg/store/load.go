@@ -93,7 +93,7 @@ func (s *Store) loadRecords(tx *bbolt.Tx) error {
 	}
 	s.progress = *reached
 	s.state.Load(&state.Update{Counters: &reached.Counters, Config: config, Roster: roster})
-	err := cmp.Or(s.checkLevel(roster), s.loadLists(tx), s.loadPast(tx))
+	err := cmp.Or(s.checkLevel(roster), s.loadLists(tx), s.loadPast(tx), s.loadDealings(tx))
 	if jobs, nodes := s.state.Records(), len(s.state.Hosts()); err == nil && (jobs != reached.Jobs || nodes != reached.Nodes) {
 		return fmt.Errorf("it should hold %d jobs and %d nodes, but holds %d and %d", reached.Jobs, reached.Nodes, jobs, nodes)
 	}

@@ -42,6 +42,17 @@ func landmarks(spec *pbs.Spec, environment pbs.Environment, streams ...pbs.Strea
 	return marks
 }
 
+// withWorkDir adds the submit directory, which a peer must see to take the job.
+func withWorkDir(spec *pbs.Spec, marks []pbs.Landmark) []pbs.Landmark {
+	if (&pbs.Spec{WorkDir: spec.WorkDir, Landmarks: marks}).WorkDirLandmark() != nil {
+		return marks
+	}
+	if mark, found := files.Survey(string(spec.WorkDir)); found && !slices.Contains(marks, mark) {
+		return append(marks, mark)
+	}
+	return marks
+}
+
 // alteredLandmarks covers just the paths that qalter sets.
 func alteredLandmarks(spec *pbs.Spec) []pbs.Landmark {
 	workDir, _ := os.Getwd() // checkAlteration has it, if a path needs it

@@ -258,7 +258,7 @@ func (q *qsub) prepare(defaults string) (*prepared, error) {
 		Queue: request.Queue.Value, Hold: request.Holds != nil, Settings: request.Attributes(), WorkDir: spec.WorkDir,
 		Script: q.script, ScriptArguments: request.ScriptArguments, Program: q.program, Environment: environment,
 		Arguments: commandLine(q.args), Notes: request.Notes, Defaults: &defaults, DryRun: q.dryRun,
-		Landmarks: landmarks(spec, environment, pbs.Stdout, pbs.Stderr),
+		Landmarks: withWorkDir(spec, landmarks(spec, environment, pbs.Stdout, pbs.Stderr)), ExportAll: request.ExportAll,
 	}}, nil
 }
 

@@ -58,7 +58,7 @@ func (p *Porter) start(errand *api.Errand, account *trust.Account) error {
 	}
 	program, programErr := os.Executable()
 	order, orderErr := json.Marshal(files.Order{
-		Conf: p.Conf, Spool: pbs.Text(files.SpoolOf(filepath.Dir(p.Conf), account.UID)), Home: pbs.Text(account.Home), Errand: errand,
+		Conf: p.Conf, Spool: pbs.Text(files.SpoolFor(files.SpoolOf(filepath.Dir(p.Conf), account.UID), errand.Site)), Home: pbs.Text(account.Home), Errand: errand,
 	})
 	if err := errors.Join(programErr, orderErr); err != nil {
 		return err

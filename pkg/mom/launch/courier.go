@@ -27,6 +27,8 @@ type Courier struct {
 	// Commands is the folder of the helper, and Conf the pbs.conf in the node's.
 	Commands pbs.Text `json:"commands"`
 	Conf     pbs.Text `json:"conf"`
+	// Site is the home of another site's job.
+	Site string `json:"site,omitzero"`
 	// Void means that the job will start again, and this run has nothing to say.
 	Void bool `json:"void,omitzero"`
 }
@@ -56,6 +58,7 @@ type hostAway struct{ error }
 
 // PathContext expands a job's paths as its node would, for a host with that home directory.
 func PathContext(start *api.Start, home string) pbs.PathContext {
+	start = asSubmitted(start)
 	own := new(Node).jobVariables(start)
 	return pbs.PathContext{Server: start.Server, Home: home, JobDir: home, Lookup: func(name string) (string, bool) {
 		if at := slices.IndexFunc(own, func(v variable) bool { return v.name == name }); at >= 0 {
@@ -73,6 +76,9 @@ func (n *Node) markAway(plan *Plan, job *pbs.Job) {
 			return nil
 		}
 		plan.Courier = &Courier{Job: job.ID, Run: job.Run.ID, Commands: pbs.Text(n.Commands), Conf: pbs.Text(n.ConfFile)}
+		if job.Guest != nil {
+			plan.Courier.Site = job.Guest.Site
+		}
 		return &Away{Landmark: *mark, Stream: stream, Index: index}
 	}
 	first, second := spec.Destination(pbs.Stdout), spec.Destination(pbs.Stderr)
@@ -92,7 +98,9 @@ func (s *Site) spool() string {
 	return files.SpoolOf(filepath.Dir(string(s.Courier.Conf)), s.User.UID)
 }
 
-func (s *Site) parcel() files.Parcel { return files.ParcelOf(s.spool(), s.Courier.Job, s.Courier.Run) }
+func (s *Site) parcel() files.Parcel {
+	return files.ParcelOf(files.SpoolFor(s.spool(), s.Courier.Site), s.Courier.Job, s.Courier.Run)
+}
 
 // findWay looks for the submitter's folders with the user's rights, and turns
 // output that is out of sight to the spool.
@@ -207,7 +215,7 @@ func (l *Launcher) deliver(ctx context.Context, t *thread, site *Site, succeeded
 	}
 	unix.Umask(site.User.Umask)
 	if err == nil && !parcel.Empty() {
-		report := l.travel(ctx, t, site, files.Trip{Parcel: parcel})
+		report := l.travelHome(ctx, t, site, files.Trip{Parcel: parcel})
 		if spent = report.Spent; report.Problem != "" {
 			err = errors.New(report.Problem)
 		}

@@ -89,6 +89,8 @@ type Plan struct {
 	StageIn  []Transfer `json:"stagein,omitzero"`
 	StageOut []Transfer `json:"stageout,omitzero"`
 	Courier  *Courier   `json:"courier,omitzero"`
+	// Pulled is set for another site's job.
+	Pulled *pbs.Guest `json:"pulled,omitzero"`
 
 	Scripts       *Scripts       `json:"scripts,omitzero"`
 	Checkpointing *Checkpointing `json:"checkpointing,omitzero"`
@@ -116,6 +118,7 @@ const defaultUmask = 0o077
 
 // Plan works out how to run a job as that account.
 func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) {
+	start = asSubmitted(start)
 	job, spec := start.Job, start.Job.Spec
 	user, failure := n.user(spec, account)
 	if failure != nil {
@@ -127,7 +130,7 @@ func (n *Node) Plan(start *api.Start, account *trust.Account) (*Plan, *Failure) 
 		Dir: pbs.Text(home), Home: pbs.Text(home), Sandbox: spec.Sandbox, Scratch: pbs.Text(n.Scratch),
 		Program: spec.Program, Limits: limitsOf(spec.Request), Append: job.RunCount > 1,
 	}
-	plan.Share, plan.Node = shareOf(job, n.Name), n.Name
+	plan.Share, plan.Node, plan.Pulled = shareOf(job, n.Name), n.Name, job.Guest
 	var err error
 	if plan.NodeFile, err = job.NodeFile(); err != nil {
 		return nil, Failf(pbs.ExitNotStarted, "%v", err)

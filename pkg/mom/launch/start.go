@@ -42,6 +42,8 @@ type attempt struct {
 	site   Site
 	// The descriptors are -1 until they are open.
 	stdin, stdout, stderr int
+	// unstaged is true if stage-in has failed.
+	unstaged bool
 }
 
 // verdict is an error that fixes the job's status.
@@ -72,6 +74,7 @@ func (l *Launcher) Start(ctx context.Context, plan *Plan, marker string, gate Ga
 		failure.Status = fixed.status
 		_, failure.HostAway = errors.AsType[hostAway](fixed.error)
 	}
+	a.sendBack(failure)
 	return Launched{Site: a.site, Failure: failure}
 }
 
@@ -112,6 +115,9 @@ func (a *attempt) start(ctx context.Context, marker string, gate Gate) (*proc.Fa
 	if err := a.thread.become(a.plan.User); err != nil {
 		return nil, verdict{err, pbs.ExitBadUser}
 	}
+	if err := a.checkSight(); err != nil {
+		return nil, err
+	}
 	if err := a.findWay(); err != nil {
 		return nil, err
 	}
@@ -127,6 +133,7 @@ func (a *attempt) start(ctx context.Context, marker string, gate Gate) (*proc.Fa
 		return nil, err
 	}
 	if err := a.stageIn(ctx, a.thread, &a.site, a.plan.StageIn); err != nil {
+		a.unstaged = true
 		return nil, err
 	}
 	c, err := a.command(marker)
