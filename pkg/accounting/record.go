@@ -113,6 +113,12 @@ func (r *record) relations(spec *pbs.Spec, server string) {
 // its subjobs.
 func (r *record) start(job *pbs.Job) {
 	r.identity(job)
+	if job.Away() {
+		r.text("exec_server", job.Run.Loan.Site)
+	} else if guest := job.Guest; guest != nil {
+		r.text("peer_owner", guest.Owner)
+		r.text("peer_origin", guest.ID())
+	}
 	if job.Run != nil {
 		r.number("start", job.Run.Started.Unix())
 		r.text("exec_host", job.ExecHost())

@@ -32,6 +32,8 @@ func (l *leader) peerHandlers() map[string]peerHandler {
 		"POST " + api.PathSiteErrand:   l.serveSiteErrand,
 		"POST " + api.PathSiteDelivery: peerExchange(l.takeSiteDelivery),
 		"GET " + api.PathSiteMeeting:   l.serveSiteMeeting,
+		"POST " + api.PathSiteOverview: peerExchange(l.showOverview),
+		"POST " + api.PathSiteJobs:     l.listForVisitor,
 	}
 }
 
@@ -108,5 +110,6 @@ func (l *leader) routesFor(site pbs.Site) http.Handler {
 			return handle(c)
 		}))
 	}
+	l.addGossipRoutes(mux, site)
 	return mux
 }
