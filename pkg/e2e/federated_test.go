@@ -82,7 +82,7 @@ func TestALentJobKeepsItsIDAndAnswersToItsHome(t *testing.T) {
 			equal(t, "qpeek", l.user.run("qpeek", id), "up\n")
 			l.user.run("qsig", "-s", "USR1", id)
 			l.user.awaitFile("loop", "got")
-			l.a.refuses(170, "only that site can give it more time", "qalter", "-l", "walltime=2:00:00", id)
+			l.a.refuses(168, "only that site can give it more time", "qalter", "-l", "walltime=2:00:00", id)
 			l.user.run("qalter", "-l", "walltime=0:30:00", id)
 			l.b.eventually("b has the new walltime", func() bool { return l.b.job(id)["Resource_List.walltime"] == "00:30:00" })
 			l.b.run("qsig", "-s", "suspend", id)
@@ -130,9 +130,9 @@ func TestJobsGoToThePeerThatCanRunThem(t *testing.T) {
 		got = l.user.try("qsub", "-l", "select=1:fpga=1", "--", "/bin/true")
 		return got.status == 0
 	})
-	contains(t, "the warning", got.stderr, "Only a peer can run it")
 	equal(t, "exec_server", l.user.finish(strings.TrimSpace(got.stdout), 0)["exec_server"], "b")
-	wide := strings.TrimSpace(l.user.try("qsub", "-l", "select=2:ncpus=2", "--", "/bin/sh", "-c", "pbsdsh /bin/true").stdout)
+	l.user.awaitComment(l.user.sh("true", "-l", "select=1:fpga=2"), "Only a peer can run it")
+	wide := l.user.sh("pbsdsh /bin/true", "-l", "select=2:ncpus=2")
 	equal(t, "exec_vnode", l.user.finish(wide, 0)["exec_vnode"], "(node1@b:ncpus=2)+(node1@b:ncpus=2)")
 
 	l.a.qmgr("create queue far queue_type = Route, route_destinations = workq@b, enabled = True, started = True")

@@ -76,7 +76,6 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l.hooks = newHookCalls()
 	l.routes = l.newRoutes()
 	l.errands, l.trade = newErrands(), newTrade()
-	l.errands = newErrands()
 	l.stirred = make(chan struct{}, 1)
 	l.running, l.resign = context.WithCancel(ctx)
 	l.peers = peer.New(l.running, peer.Options{Identity: s.identity, Authority: s.authority, Log: s.Log, Epoch: s.store.Epoch(), Term: term})

@@ -87,17 +87,19 @@ func destinations() field[pbs.Queue] {
 			var names []string
 			for _, destination := range pbs.SplitList(setting.Value) {
 				name, server, _ := strings.Cut(destination, "@")
-				if !pbs.NamesCluster(server, e.config.Name, "") {
-					e.drop(setting.Name, destination+" is on another server, and jobs are routed only within this one")
-					continue
-				}
-				if err := checkQueueName(name); err != nil {
+				peer := e.config.Peer(server)
+				switch err := checkQueueName(name); {
+				case peer != nil && (err == nil || name == ""):
+					names = append(names, name+"@"+peer.Name)
+				case peer == nil && !pbs.NamesCluster(server, e.config.Name, ""):
+					e.drop(setting.Name, destination+" is on another server, which is not a peer")
+				case err != nil:
 					return err
-				}
-				if name == queue.Name {
+				case name == queue.Name:
 					return fmt.Errorf("%s cannot route to itself: name other queues", name)
+				default:
+					names = append(names, name)
 				}
-				names = append(names, name)
 			}
 			queue.Destinations = e.editList(queue.Destinations, setting, names)
 			return nil
