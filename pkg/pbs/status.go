@@ -13,6 +13,8 @@ type JobStatus struct {
 	Environment Environment `json:"environment,omitzero"`
 	// Dependents mirrors the conditions that other jobs have on this one.
 	Dependents []Dependency `json:"dependents,omitzero"`
+	// Estimate is set for a waiting job whose start the scheduler can foresee.
+	Estimate *Estimate `json:"estimate,omitzero"`
 	// Home is the user's home directory, where output paths depend on it.
 	Home Text `json:"home,omitzero"`
 }

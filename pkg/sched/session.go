@@ -14,12 +14,24 @@ type ToScheduler struct {
 	// the last plan. The scheduler sends one plan and waits for Ready again, so
 	// it never plans the same job twice, and plans grow with the load.
 	Ready bool `json:"ready,omitzero"`
+	// Question asks for an Answer about a job.
+	Question *pbs.JobID `json:"question,omitzero"`
 	// Shutdown ends the scheduler, with exit status 0.
 	Shutdown bool `json:"shutdown,omitzero"`
 }
 
 // FromScheduler is a plan, or news on why jobs wait, or both.
 type FromScheduler struct {
-	Plan    *state.Plan `json:"plan,omitzero"`
-	Reasons []Reason    `json:"reasons,omitzero"`
+	Plan *state.Plan `json:"plan,omitzero"`
+	// Holdups, if set, replaces the last list.
+	Holdups *[]Holdup `json:"holdups,omitzero"`
+	// Estimates has those that changed. One without a Start is withdrawn.
+	Estimates []pbs.Estimate `json:"estimates,omitzero"`
+	Answers   []Answer       `json:"answers,omitzero"`
+}
+
+// Answer goes with a Question. Prospect is nil for a job that has finished.
+type Answer struct {
+	Job      pbs.JobID     `json:"job"`
+	Prospect *pbs.Prospect `json:"prospect,omitzero"`
 }

@@ -71,6 +71,9 @@ func (d *describer) usageOf(job *pbs.Job) *pbs.Usage {
 func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	status := &pbs.JobStatus{Job: *job, Server: d.view.Config().Name, Usage: d.usageOf(job), Dependents: d.view.Dependents(job)}
 	status.State, status.Comment = d.shownState(job), d.comment(job)
+	if job.State == pbs.Queued || job.State == pbs.Begun {
+		status.Estimate = d.scheduler.estimate(job.ID)
+	}
 	if d.caller.Role < pbs.OperatorRole {
 		d.hideResources(status)
 	}
@@ -202,14 +205,14 @@ func (d *describer) whyWaiting(job *pbs.Job) string {
 	}
 	class := state.ClassOf(job)
 	if d.reasons[class] == "" {
-		d.reasons[class] = d.whyQueued(job, class)
+		d.reasons[class] = d.whyQueued(job)
 	}
 	return d.reasons[class]
 }
 
 // whyQueued asks the ledger first, which is never behind, and then the
 // scheduler, which alone knows about the order.
-func (d *describer) whyQueued(job *pbs.Job, class state.Class) string {
+func (d *describer) whyQueued(job *pbs.Job) string {
 	if why := cmp.Or(d.view.NeverRuns(job), d.view.Barred(job)); why != "" {
 		return why
 	}
@@ -219,5 +222,5 @@ func (d *describer) whyQueued(job *pbs.Job, class state.Class) string {
 	if !d.scheduler.connected() {
 		return state.NotRunning + "No scheduler is connected"
 	}
-	return cmp.Or(d.scheduler.reason(class), state.NotRunning+"Job is about to be scheduled")
+	return state.NotRunning + d.whyHeldUp(job)
 }

@@ -51,6 +51,7 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathFetch:         l.reading(withBody(l.fetch)),
 		"GET " + api.PathJobs:           l.reading(func(c *call) error { return l.list(c, &api.Query{}) }),
 		"GET " + api.PathJobs + "/{id}": l.reading(l.getJob),
+		"GET " + api.PathWhy + "{id}":   l.reading(l.why),
 		"GET " + api.PathCluster:        l.reading(l.getCluster),
 		"GET " + api.PathNodes:          l.reading(l.getNodes),
 		"GET " + api.PathMembers:        l.reading(l.getMembers),

@@ -27,8 +27,11 @@ type schedulerSession struct {
 	stream *schedulerStream
 	// retired refuses all schedulers, so that a stopping server starts nothing.
 	retired bool
-	// reasons change too often for the log.
-	reasons map[state.Class]string
+	// The scheduler's outlook changes too often for the log.
+	holdups   []sched.Holdup
+	estimates map[pbs.JobID]*pbs.Estimate
+	// asked has those who wait for an answer, by job.
+	asked map[pbs.JobID][]chan *pbs.Prospect
 }
 
 func newSchedulerSession() schedulerSession { return schedulerSession{seat: make(chan struct{}, 1)} }
@@ -52,7 +55,7 @@ func (l *leader) serveScheduler(c *call) error {
 		defer l.scheduler.detach(stream)
 		for {
 			message, err := stream.Receive()
-			if err != nil || !l.scheduler.explain(stream, message.Reasons) {
+			if err != nil || !l.scheduler.explain(stream, &message) {
 				return
 			}
 			if message.Plan == nil {
@@ -77,7 +80,7 @@ func (p *schedulerSession) attach(stream *schedulerStream, dump []*state.Update,
 		stream.Close()
 		return
 	}
-	p.stream, p.reasons = stream, map[state.Class]string{}
+	p.stream, p.estimates, p.asked = stream, map[pbs.JobID]*pbs.Estimate{}, map[pbs.JobID][]chan *pbs.Prospect{}
 	for _, update := range dump {
 		stream.Send(sched.ToScheduler{Update: update})
 	}
@@ -88,7 +91,7 @@ func (p *schedulerSession) detach(stream *schedulerStream) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stream == stream {
-		p.stream, p.reasons = nil, nil
+		p.stream, p.holdups, p.estimates = nil, nil, nil
 	}
 }
 
@@ -102,31 +105,10 @@ func (p *schedulerSession) retire(shutDown bool) {
 	p.stream, p.retired = nil, true
 }
 
-// explain takes in reasons, and reports whether the stream is still the scheduler's.
-func (p *schedulerSession) explain(stream *schedulerStream, reasons []sched.Reason) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.stream != stream {
-		return false
-	}
-	for _, reason := range reasons {
-		if delete(p.reasons, state.Class(reason.Class)); reason.Why != "" {
-			p.reasons[state.Class(reason.Class)] = reason.Why
-		}
-	}
-	return true
-}
-
 func (p *schedulerSession) connected() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.stream != nil
-}
-
-func (p *schedulerSession) reason(class state.Class) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.reasons[class]
 }
 
 func (p *schedulerSession) follow(changes *state.Changes) {

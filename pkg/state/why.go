@@ -58,6 +58,17 @@ func (s *State) Barred(job *pbs.Job) string {
 	return ""
 }
 
+// OnlyRoomLacks reports whether nothing but a want of resources, on nodes or in
+// a pool, could keep a job from starting. It is cheaper than Barred.
+func (s *State) OnlyRoomLacks(job *pbs.Job) bool {
+	queue := s.config.Queue(job.Queue)
+	if !s.config.Server.Scheduling || !queue.Started || queue.Type != pbs.ExecutionQueue {
+		return false
+	}
+	over := s.meters.exceeded(job, pbs.LimitRunning, 1, false)
+	return over == nil || over.pool
+}
+
 // Throttled reports whether an array has as many subjobs going as it may.
 func Throttled(array *pbs.Job) bool {
 	return array.Spec.MaxRunning > 0 && array.Array.Active >= array.Spec.MaxRunning
@@ -84,27 +95,16 @@ func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	if short, left := now.shortPool(); short != nil {
 		return s.poolShortage(short, short.drawnBy(job.Queue, job.Spec.Request), left)
 	}
-	var allowed, open []*Host
-	outOfService := 0
-	for _, host := range s.Hosts() {
-		if now.serves(host) {
-			allowed = append(allowed, host)
-			if now.free(host) != nil {
-				open = append(open, host)
-			} else if !host.InService() {
-				outOfService++
-			}
-		}
-	}
+	allowed, open := now.choices()
 	if len(allowed) == 0 {
 		return "No node serves queue " + job.Queue
 	}
-	reason := now.lack(allowed, open)
-	if reason == "" {
-		reason = fmt.Sprintf("Not enough free nodes available: %d of %d can take jobs, and select=%s with place=%s does not fit on them",
-			len(open), len(allowed), listed(job, pbs.ResSelect), listed(job, pbs.ResPlace))
+	reason := fmt.Sprintf("Not enough free nodes available: %d of %d can take jobs, and select=%s with place=%s does not fit on them",
+		len(open), len(allowed), listed(job, pbs.ResSelect), listed(job, pbs.ResPlace))
+	if short := now.shortfalls(allowed, open); short != nil {
+		reason = "Insufficient amount of resource: " + short[0].resource + " " + short[0].amounts
 	}
-	if outOfService > 0 {
+	if outOfService := len(slices.DeleteFunc(slices.Clone(allowed), (*Host).InService)); outOfService > 0 {
 		reason += fmt.Sprintf("; %d of %d nodes down or offline", outOfService, len(allowed))
 	}
 	return reason
@@ -125,22 +125,40 @@ func listed(job *pbs.Job, resource string) string {
 	return value.Text
 }
 
-// lack names one resource that alone rules the job out, if there is one.
-func (f *search) lack(allowed, open []*Host) string {
+// choices returns the nodes for the job's queue, and those of them that it may use now.
+func (f *search) choices() (allowed, open []*Host) {
+	for _, host := range f.Hosts {
+		if f.serves(host) {
+			allowed = append(allowed, host)
+		}
+		if f.free(host) != nil {
+			open = append(open, host)
+		}
+	}
+	return allowed, open
+}
+
+// shortfall is a resource that alone rules a job out.
+type shortfall struct {
+	resource, amounts string
+	consumed          bool
+}
+
+func (f *search) shortfalls(allowed, open []*Host) (list []shortfall) {
 	for _, d := range f.demands {
 		for _, want := range d.Resources {
-			reason := ""
+			short := shortfall{resource: want.Name}
 			if slices.Contains(d.properties, want) {
-				reason = lackOfProperty(want, allowed)
+				short.amounts = lackOfProperty(want, allowed)
 			} else if column := f.state.calendar.columns.find(want.Name); column >= 0 {
-				reason = f.lackOfAmount(want, column, allowed, open)
+				short.amounts, short.consumed = f.lackOfAmount(want, column, allowed, open), true
 			}
-			if reason != "" {
-				return "Insufficient amount of resource: " + want.Name + " " + reason
+			if short.amounts != "" && !slices.Contains(list, short) {
+				list = append(list, short)
 			}
 		}
 	}
-	return ""
+	return list
 }
 
 func (f *search) lackOfAmount(want pbs.Resource, column int, allowed, open []*Host) string {

@@ -219,8 +219,8 @@ func (t *alternateTable) commentText(job *pbs.JobStatus) string {
 // estimatedStart is the scheduler's estimate, else the time that the job waits
 // for, else 0.
 func estimatedStart(job *pbs.JobStatus) pbs.Time {
-	if estimate, ok := find(jobattr.List(job), "estimated.start_time"); ok {
-		return pbs.Time(estimate.N)
+	if job.Estimate != nil {
+		return job.Estimate.Start
 	}
 	if job.State == pbs.Waiting {
 		return job.Spec.NotBefore

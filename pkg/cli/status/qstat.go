@@ -2,6 +2,7 @@ package status
 
 import (
 	"bufio"
+	"cmp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,7 @@ import (
 type qstatOptions struct {
 	// What to show.
 	queues, queueLimits, server, wait bool
+	why bool
 
 	// Which jobs.
 	history, subjobs, arrays, sorted bool
@@ -39,6 +41,7 @@ Exit status: 153 for an unknown job, 35 for a finished one without -x, 255 if th
 server cannot be reached. With --wait, 1 if any job failed or was deleted.`)
 	command.Example = `  qstat -s -u alice       alice's jobs, and why they wait
   qstat -xf 12            everything about job 12, even if it has finished
+  qstat --why 12          its place in line, what it lacks, and who has that
   qstat -f -F json workq
   qstat --wait 12 '13[]'`
 	options := new(qstatOptions)
@@ -49,6 +52,9 @@ server cannot be reached. With --wait, 1 if any job failed or was deleted.`)
 		}
 		if options.wait {
 			return waitForJobs(command, operands)
+		}
+		if options.why {
+			return explainJobs(command, operands, options.format.name == formatJSON)
 		}
 		client, err := cli.Connect()
 		if err != nil {
@@ -88,12 +94,17 @@ func (o *qstatOptions) declare(flags *pflag.FlagSet) {
 	flags.BoolVarP(&o.queues, "queues", "Q", false, "show queues")
 	flags.BoolVarP(&o.queueLimits, "queue-limits", "q", false, "show queues with their limits")
 	flags.BoolVarP(&o.server, "server", "B", false, "show the server")
+	flags.BoolVar(&o.why, "why", false, "the whole story of why the named jobs wait; takes -F json")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the named jobs have ended")
 }
 
 // check refuses flags that would have no effect, or that contradict each other.
 func (o *qstatOptions) check(flags *pflag.FlagSet) (err error) {
 	switch {
+	case o.why && (o.wait || o.format.name == formatDSV):
+		return conflict("--why takes no option but -F json")
+	case o.why:
+		return cmp.Or(onlyWith(flags, "--why", "F"), o.format.check(flags))
 	case o.wait:
 		err = onlyWith(flags, "--wait", "x")
 	case o.server:

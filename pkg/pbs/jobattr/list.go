@@ -226,3 +226,19 @@ func remainingIndices(j *status) pbs.Value {
 	}
 	return text(cmp.Or(j.Array.Remaining.String(), "-"))
 }
+
+func estimated(j *status) []pbs.Resource {
+	if j.Estimate == nil {
+		return nil
+	}
+	start := pbs.Resource{Name: "start_time", Value: instant(j.Estimate.Start)}
+	// A qalter may have changed the chunks since.
+	if len(j.Estimate.Nodes) != j.Spec.Request.ChunkCount() {
+		return []pbs.Resource{start}
+	}
+	planned := pbs.Job{Spec: j.Spec, Run: &pbs.Run{}}
+	for _, node := range j.Estimate.Nodes {
+		planned.Run.Slots = append(planned.Run.Slots, pbs.Slot{Node: node})
+	}
+	return []pbs.Resource{{Name: "exec_vnode", Value: text(planned.ExecVnode())}, start}
+}

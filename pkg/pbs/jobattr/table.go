@@ -132,6 +132,7 @@ var table = []attribute{
 	{name: VariableList, private: true, members: variables},
 	{name: "comment", get: func(j *status) pbs.Value { return text(j.Comment) }},
 	{name: "etime", get: func(j *status) pbs.Value { return instant(j.Eligible) }},
+	{name: "estimated", members: estimated},
 	{name: "umask", until: WhileWaiting, set: setUmask, get: umask},
 	{name: "run_count",
 		set: func(_ edit, v string) error { return onlyDefault(v, "0", "the server counts a job's runs") },

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
@@ -44,6 +45,8 @@ type session struct {
 	// ready is false while a plan is out, and before the mirror is whole.
 	ready bool
 	alarm *time.Timer
+	holdups []sched.Holdup
+	outlook outlook
 }
 
 func serve(ctx context.Context, stream *api.Stream[sched.FromScheduler, sched.ToScheduler]) error {
@@ -91,6 +94,10 @@ func serve(ctx context.Context, stream *api.Stream[sched.FromScheduler, sched.To
 func (s *session) absorb(message sched.ToScheduler) {
 	if message.Update != nil {
 		s.planner.Observe(message.Update)
+		s.outlook.changed = true
+	}
+	if message.Question != nil {
+		s.outlook.questions = append(s.outlook.questions, *message.Question)
 	}
 	s.planner.Measure(message.Samples)
 	s.ready = s.ready || message.Ready
@@ -98,14 +105,29 @@ func (s *session) absorb(message sched.ToScheduler) {
 
 func (s *session) plan() {
 	decision := s.planner.Plan(pbs.TimeOf(time.Now()))
-	message := sched.FromScheduler{Reasons: decision.Reasons}
+	var message sched.FromScheduler
 	if len(decision.Plan.Steps) > 0 {
 		message.Plan, s.ready = &decision.Plan, false
 	}
-	if message.Plan != nil || message.Reasons != nil {
+	if !slices.Equal(decision.Holdups, s.holdups) {
+		s.holdups = append([]sched.Holdup{}, decision.Holdups...)
+		message.Holdups = new(s.holdups)
+	}
+	if message.Plan != nil || message.Holdups != nil {
 		s.stream.Send(message)
 	}
-	if s.alarm.Stop(); decision.Next != 0 {
-		s.alarm.Reset(time.Until(decision.Next.Local()))
+	// The server works on the plan meanwhile.
+	if due, ever := s.outlook.due(); ever && !due.After(time.Now()) {
+		var news sched.FromScheduler
+		if s.outlook.look(s.planner, &news); news.Estimates != nil || news.Answers != nil {
+			s.stream.Send(news)
+		}
+	}
+	wake, ever := s.outlook.due()
+	if next := decision.Next.Local(); decision.Next != 0 && (!ever || next.Before(wake)) {
+		wake, ever = next, true
+	}
+	if s.alarm.Stop(); ever {
+		s.alarm.Reset(time.Until(wake))
 	}
 }
