@@ -1,6 +1,9 @@
 package pbs
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Config is everything that qmgr sets, apart from nodes. Package confattr
 // maps its fields to PBS's attribute names.
@@ -47,6 +50,9 @@ type Rules struct {
 	// MaxArraySize is 0 for no limit below MaxSubjobs.
 	MaxArraySize int    `json:"max_array_size,omitzero"`
 	Comment      string `json:"comment,omitzero"`
+	// BackfillDepth is how many of a queue's jobs have a protected start; 0 leaves
+	// it to the server, and there means 1.
+	BackfillDepth int `json:"backfill_depth,omitzero"`
 }
 
 // Server holds the cluster-wide settings.
@@ -120,11 +126,17 @@ type Queue struct {
 // Policy is a method of job selection.
 type Policy string
 
-// The policies. Both use feedback levels; MLFQ adds the guards that a cluster needs.
+// The policies. MLFQStrict is the textbook's feedback rule, and MLFQ adds what a
+// cluster needs. The other two serve jobs as they came, and EASY backfills.
 const (
 	MLFQ       Policy = "mlfq"
 	MLFQStrict Policy = "mlfq-strict"
+	EASY       Policy = "easy"
+	FCFS       Policy = "fcfs"
 )
+
+// HasLevels reports whether the policy uses feedback levels.
+func (p Policy) HasLevels() bool { return p == MLFQ || p == MLFQStrict }
 
 // QuantumClock says what uses up a quantum.
 type QuantumClock string
@@ -143,6 +155,34 @@ type Sched struct {
 	Clock  QuantumClock `json:"clock"`
 	// Ageing is the wait after which a job moves up a level; 0 turns it off.
 	Ageing Duration `json:"ageing"`
+	// TrialRun, if set, is how long a rerunnable job may run out of turn before it is requeued.
+	TrialRun Duration `json:"trial_run,omitzero"`
+	// NoSuspension keeps the levels from suspending jobs; express queues still may.
+	NoSuspension bool `json:"no_suspension,omitzero"`
+	// Fair is fair_share; see UsesFairShare.
+	Fair *bool `json:"fair,omitzero"`
+	// ExpressPriority is preempt_queue_prio, or 0 for DefaultExpressPriority.
+	ExpressPriority int `json:"express_priority,omitzero"`
+	// PreemptOrder has the ways to make room for an express job, S (suspend) and
+	// R (requeue), in the order to try them. Empty is "S".
+	PreemptOrder string `json:"preempt_order,omitzero"`
+}
+
+// DefaultExpressPriority is the Priority from which a queue's jobs preempt others.
+const DefaultExpressPriority = 150
+
+// Express reports whether a queue's jobs preempt those of other queues.
+func (s *Sched) Express(queue *Queue) bool {
+	return queue.Priority >= cmp.Or(s.ExpressPriority, DefaultExpressPriority)
+}
+
+// UsesFairShare is true by default only for MLFQ: the other policies are
+// defined by the order of arrival.
+func (s *Sched) UsesFairShare() bool {
+	if s.Fair != nil {
+		return *s.Fair
+	}
+	return s.Policy == MLFQ
 }
 
 // LevelOf is the feedback level that a job is at.

@@ -2,9 +2,7 @@ package sched
 
 import (
 	"cmp"
-	"maps"
 	"math"
-	"slices"
 
 	"github.com/google/btree"
 
@@ -17,18 +15,33 @@ const treeDegree = 16
 // lineKey gathers waiting jobs of which, if the first cannot start, none can.
 // A round therefore costs the number of lines, not of jobs.
 type lineKey struct {
-	class state.Class
+	class   state.Class
+	account string
+	// level is -1 for jobs that are still where they entered.
 	level int
+	tried bool
 }
 
-// waiter is a waiting job in its line.
-type waiter struct {
-	key lineKey
-	job *pbs.Job
+// line is the waiting jobs of one key.
+type line struct {
+	key   lineKey
+	owner *owner
+	jobs  *btree.BTreeG[*pbs.Job]
+	first *pbs.Job
+	// The jobs agree in these.
+	queue    *pbs.Queue
+	cpus     int64
+	walltime pbs.Duration
+	// place is the line's index among its owner's.
+	place int
+	guess guess
 }
 
-func (p *Planner) waiterFor(job *pbs.Job) waiter {
-	return waiter{key: lineKey{class: state.ClassOf(job), level: p.level(job)}, job: job}
+// owner is a user with jobs in line.
+type owner struct {
+	name  string
+	lines []*line
+	place int
 }
 
 // ahead orders the jobs of one line. They have one owner, so qsub -p counts.
@@ -38,66 +51,99 @@ func ahead(a, b *pbs.Job) bool {
 
 // byTicket puts a requeued subjob before those of its array that have not started.
 func byTicket(a, b *pbs.Job) int {
+	if a.Ticket != b.Ticket {
+		return cmp.Compare(a.Ticket, b.Ticket)
+	}
 	rank := func(id pbs.JobID) int {
 		if id.IsSubjob() {
 			return id.Index()
 		}
 		return math.MaxInt
 	}
-	return cmp.Or(cmp.Compare(a.Ticket, b.Ticket), cmp.Compare(rank(a.ID), rank(b.ID)), a.ID.Compare(b.ID))
+	return cmp.Or(cmp.Compare(rank(a.ID), rank(b.ID)), a.ID.Compare(b.ID))
 }
 
 type lines struct {
-	byKey map[lineKey]*btree.BTreeG[*pbs.Job]
-	spare *btree.FreeListG[*pbs.Job]
-	// told is the reasons that the server has been given.
-	told map[state.Class]string
+	byKey  map[lineKey]*line
+	byName map[string]*owner
+	owners []*owner
+	spare  *btree.FreeListG[*pbs.Job]
+	// jobs counts the records in line, and withoutCPUs those that ask for none.
+	jobs, withoutCPUs int
 }
 
-func newLines(told map[state.Class]string) lines {
-	return lines{byKey: map[lineKey]*btree.BTreeG[*pbs.Job]{}, spare: btree.NewFreeListG[*pbs.Job](btree.DefaultFreeListSize), told: told}
+func newLines() lines {
+	return lines{byKey: map[lineKey]*line{}, byName: map[string]*owner{}, spare: btree.NewFreeListG[*pbs.Job](btree.DefaultFreeListSize)}
 }
 
-func (l *lines) toggle(w waiter, add bool) {
-	line := l.byKey[w.key]
-	switch {
-	case add && line == nil:
-		line = btree.NewWithFreeListG(treeDegree, ahead, l.spare)
-		l.byKey[w.key] = line
-		fallthrough
-	case add:
-		line.ReplaceOrInsert(w.job)
-	default:
-		if line.Delete(w.job); line.Len() == 0 {
-			delete(l.byKey, w.key)
+func keyOf(job *pbs.Job) lineKey {
+	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, tried: job.Tried}
+	if job.Level != nil {
+		key.level = job.Level.Number
+	}
+	return key
+}
+
+func (ls *lines) add(job *pbs.Job, config *pbs.Config) {
+	key := keyOf(job)
+	l := ls.byKey[key]
+	if l == nil {
+		o := ls.byName[job.Spec.User()]
+		if o == nil {
+			o = &owner{name: job.Spec.User(), place: len(ls.owners)}
+			ls.byName[o.name], ls.owners = o, append(ls.owners, o)
 		}
+		request := job.Spec.Request
+		l = &line{
+			key: key, owner: o, place: len(o.lines), jobs: btree.NewWithFreeListG(treeDegree, ahead, ls.spare),
+			queue: config.Queue(job.Queue), cpus: request.List.N(pbs.ResCPUs), walltime: request.Walltime(),
+		}
+		ls.byKey[key], o.lines = l, append(o.lines, l)
+	}
+	l.jobs.ReplaceOrInsert(job)
+	l.first, _ = l.jobs.Min()
+	ls.count(l, +1)
+}
+
+func (ls *lines) remove(job *pbs.Job) {
+	l := ls.byKey[keyOf(job)]
+	l.jobs.Delete(job)
+	ls.count(l, -1)
+	if l.first, _ = l.jobs.Min(); l.first != nil {
+		return
+	}
+	l.jobs.Clear(true)
+	delete(ls.byKey, l.key)
+	o := l.owner
+	o.lines[len(o.lines)-1].place = l.place
+	if o.lines = swapOut(o.lines, l.place); len(o.lines) == 0 {
+		delete(ls.byName, o.name)
+		ls.owners[len(ls.owners)-1].place = o.place
+		ls.owners = swapOut(ls.owners, o.place)
 	}
 }
 
-// behind is the next job in a waiter's line, or nil.
-func (l *lines) behind(w waiter) (next *pbs.Job) {
-	l.byKey[w.key].AscendGreaterOrEqual(w.job, func(job *pbs.Job) bool {
-		if job.ID != w.job.ID {
-			next = job
+func (ls *lines) count(l *line, sign int) {
+	if ls.jobs += sign; l.cpus == 0 {
+		ls.withoutCPUs += sign
+	}
+}
+
+// swapOut removes an item by moving the last into its place.
+func swapOut[T any](list []*T, at int) []*T {
+	last := len(list) - 1
+	list[at] = list[last]
+	list[last] = nil
+	return list[:last]
+}
+
+// behind is the next job in the line, or nil.
+func (l *line) behind(job *pbs.Job) (next *pbs.Job) {
+	l.jobs.AscendGreaterOrEqual(job, func(other *pbs.Job) bool {
+		if other.ID != job.ID {
+			next = other
 		}
 		return next == nil
 	})
 	return next
-}
-
-// tell returns how the reasons differ from those told before.
-func (l *lines) tell(reasons map[state.Class]string) []Reason {
-	var news []Reason
-	for _, class := range slices.Sorted(maps.Keys(l.told)) {
-		if _, still := reasons[class]; !still {
-			news = append(news, Reason{Class: pbs.Text(class)})
-		}
-	}
-	for _, class := range slices.Sorted(maps.Keys(reasons)) {
-		if reasons[class] != l.told[class] {
-			news = append(news, Reason{Class: pbs.Text(class), Why: reasons[class]})
-		}
-	}
-	l.told = reasons
-	return news
 }

@@ -34,7 +34,6 @@ func droppedFromRules() []dropped {
 	return []dropped{
 		{"soft limits are not enforced; max_run and max_run_res are", `max_run_soft max_run_res_soft max_user_run_soft
 			max_user_res_soft max_group_run_soft max_group_res_soft`},
-		{ownOrder, "backfill_depth"},
 		{"there are no placement sets; a job can ask for place=group=RESOURCE", "node_group_enable node_group_key"},
 		{"a job must pass every enabled access list", "acl_logic_or"},
 		{"acl_groups looks at the group that a job runs under, which -W group_list picks", "acl_group_sloppy"},
@@ -94,7 +93,7 @@ func droppedFromQueue() []dropped {
 
 func droppedFromSched() []dropped {
 	return []dropped{
-		{ownOrder, `preempt_queue_prio preempt_prio preempt_order preempt_sort job_sort_formula_threshold opt_backfill_fuzzy
+		{ownOrder, `preempt_prio preempt_sort job_sort_formula_threshold opt_backfill_fuzzy
 			sched_preempt_enforce_resumption preempt_targets_enable`},
 		{"there are no placement sets", "do_not_span_psets only_explicit_psets"},
 		{noPolling, `scheduler_iteration sched_cycle_length throughput_mode job_run_wait attr_update_period

@@ -32,6 +32,7 @@ func ruleAttributes(initial pbs.Rules) []attribute[pbs.Rules] {
 		{"resources_available", operator, resources(func(r *rules) *pbs.Resources { return &r.Available }, nil)},
 		{"max_array_size", operator, arraySize},
 		{"max_job_array_size", operator, arraySize.alias()},
+		{"backfill_depth", manager, backfillDepth()},
 		{"comment", operator, text(func(r *rules) *string { return &r.Comment }, nil)},
 	}, limitAttributes())
 }

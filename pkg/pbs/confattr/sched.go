@@ -1,8 +1,10 @@
 package confattr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,15 +20,21 @@ const maxQuanta = 15
 
 func schedObject() object[pbs.Sched] {
 	type sched = pbs.Sched
-	ageing := field[sched]{read: func(s *sched) []pbs.Attribute { return one(spanValue(s.Ageing)) }, write: writeAgeing}
+	ageing := span(func(s *sched) *pbs.Duration { return &s.Ageing }, pbs.DefaultSched().Ageing)
+	trial := span(func(s *sched) *pbs.Duration { return &s.TrialRun }, 0)
 	return object[sched]{
 		kind: pbs.SchedObject,
 		attributes: []attribute[sched]{
-			{"policy", manager, choice(func(s *sched) *pbs.Policy { return &s.Policy }, pbs.MLFQ, pbs.MLFQStrict)},
+			{"policy", manager, choice(func(s *sched) *pbs.Policy { return &s.Policy }, pbs.MLFQ, pbs.MLFQStrict, pbs.EASY, pbs.FCFS)},
 			{"quanta", manager, field[sched]{read: readQuanta, write: writeQuanta}},
 			{"quantum_clock", manager, choice(func(s *sched) *pbs.QuantumClock { return &s.Clock }, pbs.WallClock, pbs.CPUClock)},
 			{"ageing", manager, ageing},
 			{"aging", manager, ageing.alias()},
+			{"trial_run", manager, trial.unless(func(s *sched) bool { return s.TrialRun == 0 })},
+			{"suspension", manager, field[sched]{read: readSuspension, write: writeSuspension}},
+			{"fair_share", manager, field[sched]{read: readFair, write: writeFair}},
+			{"preempt_queue_prio", manager, amount(func(s *sched) *int { return &s.ExpressPriority }, pbs.KindLong, 0, 1, math.MaxInt32)},
+			{"preempt_order", manager, field[sched]{read: readPreemptOrder, write: writePreemptOrder}},
 		},
 		readOnly: "pbs_version",
 		dropped:  droppedFromSched(),
@@ -65,16 +73,84 @@ func spanValue(span pbs.Duration) pbs.Value {
 	return value
 }
 
-func writeAgeing(_ *edit, sched *pbs.Sched, setting pbs.Setting) (err error) {
-	switch setting.Op {
-	case pbs.Unset:
-		sched.Ageing = pbs.DefaultSched().Ageing
-	case pbs.Assign:
-		sched.Ageing, err = parseSpan(string(setting.Value))
+// span is a time that parseSpan reads.
+func span(at func(*pbs.Sched) *pbs.Duration, initial pbs.Duration) field[pbs.Sched] {
+	return field[pbs.Sched]{
+		read: func(sched *pbs.Sched) []pbs.Attribute { return one(spanValue(*at(sched))) },
+		write: func(_ *edit, sched *pbs.Sched, setting pbs.Setting) (err error) {
+			switch setting.Op {
+			case pbs.Unset:
+				*at(sched) = initial
+			case pbs.Assign:
+				*at(sched), err = parseSpan(string(setting.Value))
+			default:
+				err = errors.New("use = and the time itself")
+			}
+			return err
+		},
+	}
+}
+
+// truthOf is nil for unset.
+func truthOf(setting pbs.Setting) (*bool, error) {
+	if setting.Op == pbs.Unset {
+		return nil, nil
+	}
+	value, err := combine(pbs.KindBool, pbs.Value{}, setting)
+	return new(value.N != 0), err
+}
+
+func readSuspension(sched *pbs.Sched) []pbs.Attribute { return one(pbs.Bool(!sched.NoSuspension)) }
+
+func writeSuspension(_ *edit, sched *pbs.Sched, setting pbs.Setting) error {
+	allowed, err := truthOf(setting)
+	sched.NoSuspension = allowed != nil && !*allowed
+	return err
+}
+
+func readFair(sched *pbs.Sched) []pbs.Attribute {
+	if sched.Fair == nil {
+		return nil
+	}
+	return one(pbs.Bool(*sched.Fair))
+}
+
+func writeFair(_ *edit, sched *pbs.Sched, setting pbs.Setting) (err error) {
+	sched.Fair, err = truthOf(setting)
+	return err
+}
+
+func readPreemptOrder(sched *pbs.Sched) []pbs.Attribute {
+	return one(pbs.String(cmp.Or(sched.PreemptOrder, "S")))
+}
+
+// writePreemptOrder does not carry over what every OpenPBS dump has, so that no
+// job is restarted unless a site has chosen that.
+func writePreemptOrder(e *edit, sched *pbs.Sched, setting pbs.Setting) (err error) {
+	switch {
+	case setting.Op == pbs.Unset:
+		sched.PreemptOrder = ""
+	case setting.Op == pbs.Assign && strings.ContainsAny(string(setting.Value), "CcDd "):
+		e.drop(setting.Name, "express jobs suspend others (S), or requeue them if you set SR or R; they neither checkpoint nor delete")
 	default:
-		err = errors.New("use = and the time itself")
+		sched.PreemptOrder, err = choose(setting, "S", "SR", "R", "RS")
 	}
 	return err
+}
+
+// backfillDepth does not carry over 0, which in PBS lets wide jobs starve.
+func backfillDepth() field[pbs.Rules] {
+	const deepest = 1000
+	depth := amount(func(r *pbs.Rules) *int { return &r.BackfillDepth }, pbs.KindLong, 0, 1, deepest)
+	write := depth.write
+	depth.write = func(e *edit, rules *pbs.Rules, setting pbs.Setting) error {
+		if setting.Op == pbs.Assign && setting.Value == "0" {
+			e.drop(setting.Name, "the first job of each queue always has a protected start")
+			return nil
+		}
+		return write(e, rules, setting)
+	}
+	return depth
 }
 
 func readQuanta(sched *pbs.Sched) []pbs.Attribute {
