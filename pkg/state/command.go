@@ -1,6 +1,9 @@
 package state
 
-import "github.com/peerbatch/peerbatch/pkg/pbs"
+import (
+	"github.com/peerbatch/peerbatch/pkg/fairshare"
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
 
 // Command is one entry of the raft log. At most one of its pointers is set;
 // with none it only lets time pass.
@@ -21,6 +24,8 @@ type Command struct {
 	Report   *Report        `json:"report,omitzero"`
 	GiveUp   *GiveUp        `json:"give_up,omitzero"`
 
+	Usage *fairshare.Edit `json:"usage,omitzero"`
+
 	// Rulings go with Act, by the jobs' sequence numbers.
 	Rulings      map[uint64]Ruling `json:"rulings,omitzero"`
 	Checkpointed *Checkpointed     `json:"checkpointed,omitzero"`
@@ -28,6 +33,7 @@ type Command struct {
 	Condition  *NodeCondition `json:"condition,omitzero"`
 	Found      *Found         `json:"found,omitzero"`
 	Membership *Membership    `json:"membership,omitzero"`
+	Peering    *Peering       `json:"peering,omitzero"`
 }
 
 // Outcome is the answer to a command.
@@ -53,7 +59,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	if earlier, repeated := s.Receipt(command); repeated {
 		return earlier, Changes{}
 	}
-	lastKnown := s.counters.LastCommand
+	lastKnown, earlier := s.counters.LastCommand, s.config
 	s.passTime()
 	var outcome Outcome
 	var err error
@@ -66,6 +72,8 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		outcome, err = s.act(command.Caller, command.Act, command.Rulings)
 	case command.Manage != nil:
 		outcome.Notes, err = s.manage(command.Caller, command.Manage)
+	case command.Usage != nil:
+		err = s.editUsage(command.Caller, command.Usage)
 	case command.Plan != nil:
 		outcome.Notes = s.carryOut(command.Plan)
 	case command.NodeUp != nil:
@@ -84,10 +92,13 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		s.found(command.Found, lastKnown)
 	case command.Membership != nil:
 		err = s.changeMembership(command.Caller, command.Membership)
+	case command.Peering != nil:
+		err = s.peering(command.Caller, command.Peering)
 	}
 	outcome.Refusal = pbs.AsError(err)
 	s.settle()
 	s.routeWaitingJobs()
+	s.remember(earlier, lastKnown)
 	s.keepReceipt(command, outcome)
 	changes := s.changes
 	s.changes = Changes{}

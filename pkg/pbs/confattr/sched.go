@@ -24,7 +24,7 @@ func schedObject() object[pbs.Sched] {
 	trial := span(func(s *sched) *pbs.Duration { return &s.TrialRun }, 0)
 	return object[sched]{
 		kind: pbs.SchedObject,
-		attributes: []attribute[sched]{
+		attributes: append([]attribute[sched]{
 			{"policy", manager, choice(func(s *sched) *pbs.Policy { return &s.Policy }, pbs.MLFQ, pbs.MLFQStrict, pbs.EASY, pbs.FCFS)},
 			{"quanta", manager, field[sched]{read: readQuanta, write: writeQuanta}},
 			{"quantum_clock", manager, choice(func(s *sched) *pbs.QuantumClock { return &s.Clock }, pbs.WallClock, pbs.CPUClock)},
@@ -35,7 +35,7 @@ func schedObject() object[pbs.Sched] {
 			{"fair_share", manager, field[sched]{read: readFair, write: writeFair}},
 			{"preempt_queue_prio", manager, amount(func(s *sched) *int { return &s.ExpressPriority }, pbs.KindLong, 0, 1, math.MaxInt32)},
 			{"preempt_order", manager, field[sched]{read: readPreemptOrder, write: writePreemptOrder}},
-		},
+		}, fairShareAttributes()...),
 		readOnly: "pbs_version",
 		dropped:  droppedFromSched(),
 	}
