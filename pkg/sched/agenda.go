@@ -23,7 +23,7 @@ type wishes []candidate
 func (w *wishes) Len() int           { return len(*w) }
 func (w *wishes) Less(a, b int) bool { return byOwnersWish(&(*w)[a], &(*w)[b]) < 0 }
 func (w *wishes) Swap(a, b int)      { (*w)[a], (*w)[b] = (*w)[b], (*w)[a] }
-func (w *wishes) Push(item any)      { *w = append(*w, item.(candidate)) }
+func (w *wishes) Push(item any)      { *w = append(slices.Clip(*w), item.(candidate)) }
 func (w *wishes) Pop() any           { *w = (*w)[:len(*w)-1]; return nil }
 
 type lists []*wishes
@@ -49,16 +49,17 @@ func (a *agenda) draw(r *ranking, suspended []*pbs.Job) {
 		a.cells = append(a.cells, r.active(job))
 		a.heads = append(a.heads, a.cells[len(a.cells)-1:])
 	}
+	a.lists = a.lists[:0]
+	for i := range a.heads {
+		a.lists = append(a.lists, &a.heads[i])
+	}
 	a.order()
 }
 
 func (a *agenda) order() {
-	a.lists = a.lists[:0]
-	for i := range a.heads {
-		if own := &a.heads[i]; len(*own) > 0 {
-			heap.Init(own)
-			a.lists = append(a.lists, own)
-		}
+	a.lists = slices.DeleteFunc(a.lists, func(own *wishes) bool { return len(*own) == 0 })
+	for _, own := range a.lists {
+		heap.Init(own)
 	}
 	heap.Init(&a.lists)
 }
@@ -77,6 +78,9 @@ func (a *agenda) replace(next candidate) {
 	heap.Fix(a.lists[0], 0)
 	heap.Fix(&a.lists, 0)
 }
+
+// add puts a candidate on the agenda in a list of its own.
+func (a *agenda) add(c candidate) { heap.Push(&a.lists, &wishes{c}) }
 
 // drop takes the first out, and with it the rest of its line.
 func (a *agenda) drop() {
@@ -102,7 +106,13 @@ func (a *agenda) any(test func(*candidate) bool) bool {
 // keep drops the candidates that fail a test.
 func (a *agenda) keep(test func(*candidate) bool) {
 	for _, own := range a.lists {
-		*own = slices.DeleteFunc(*own, func(c candidate) bool { return !test(&c) })
+		kept := 0
+		for i := range *own {
+			if test(&(*own)[i]) {
+				(*own)[kept], kept = (*own)[i], kept+1
+			}
+		}
+		*own = (*own)[:kept]
 	}
 	a.order()
 }

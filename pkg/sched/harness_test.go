@@ -23,7 +23,7 @@ type world struct {
 	offTheWire bool
 	next       pbs.Time
 	lengths    map[uint64]pbs.Duration
-	reasons    map[state.Class]string
+	holdups    []sched.Holdup
 	// stretches is who ran when, as "A 0-16" in seconds.
 	stretches []string
 	since     map[pbs.JobID]pbs.Time
@@ -70,7 +70,7 @@ func (w *world) freshPlanner() *sched.Planner {
 }
 
 func (w *world) restartPlanner() {
-	w.planner, w.reasons = w.freshPlanner(), map[state.Class]string{}
+	w.planner = w.freshPlanner()
 }
 
 func (w *world) record(changes *state.Changes) {
@@ -104,9 +104,7 @@ func (w *world) plan() {
 				w.T.Fatalf("a restarted planner decides %+v, and the old one %+v", other, decision)
 			}
 		}
-		for _, reason := range decision.Reasons {
-			w.reasons[state.Class(reason.Class)] = reason.Why
-		}
+		w.holdups = decision.Holdups
 		if w.next = decision.Next; len(decision.Plan.Steps) == 0 {
 			return
 		}

@@ -12,13 +12,18 @@ import (
 
 // Level 0 is served first. Each level but the last has a quantum.
 
-func sameSettings(a, b pbs.Sched) bool {
+func sameLevels(a, b *pbs.Sched) bool {
 	return a.Policy == b.Policy && a.Clock == b.Clock && a.Ageing == b.Ageing && slices.Equal(a.Quanta, b.Quanta)
 }
 
 func (p *Planner) strict() bool { return p.settings.Policy == pbs.MLFQStrict }
 
-func (p *Planner) level(job *pbs.Job) int { return p.settings.LevelOf(job) }
+func (p *Planner) level(job *pbs.Job) int {
+	if !p.settings.Policy.HasLevels() {
+		return 0
+	}
+	return p.settings.LevelOf(job)
+}
 
 // clock is the reading of the clock that uses up an active job's quanta.
 func (p *Planner) clock(job *pbs.Job, now pbs.Time) pbs.Duration {
@@ -46,6 +51,9 @@ func waitingSince(job *pbs.Job) pbs.Time {
 // levelChangeDue is when a job will have used up its quantum, or waited long
 // enough to rise; 0 if it is doing neither.
 func (p *Planner) levelChangeDue(job *pbs.Job) pbs.Time {
+	if !p.settings.Policy.HasLevels() {
+		return 0
+	}
 	level := p.level(job)
 	if job.State != pbs.Running {
 		if level == 0 || p.settings.Ageing == 0 || !wantsToStart(job) && !state.Resumable(job) {

@@ -21,9 +21,11 @@ const (
 
 // memoryOn is a job's memory on a node: what it asked for there, and its measured peak.
 func (r *round) memoryOn(job *pbs.Job, node string) (asked, measured int64) {
-	for number, chunk := range job.HeldChunks() {
-		if job.Run.Slots[number].Node == node {
-			asked += chunk.N(pbs.ResMem)
+	if job.Spec.Request.List.N(pbs.ResMem) > 0 {
+		for number, chunk := range job.HeldChunks() {
+			if job.Run.Slots[number].Node == node {
+				asked += chunk.N(pbs.ResMem)
+			}
 		}
 	}
 	if job.Run.Node() == node {
@@ -39,7 +41,7 @@ func (r *round) memoryAllows(job *pbs.Job, host *state.Host) bool {
 	}
 	free := host.Has.N(pbs.ResMem)
 	ample := free - free/100*ampleRoomPercent
-	for _, other := range host.Jobs() {
+	for other := range host.Tenants {
 		free -= max(r.memoryOn(other, host.Name))
 	}
 	// Which chunks will come here is not known yet, so allow for all that could.
@@ -61,7 +63,7 @@ func (r *round) memoryAllows(job *pbs.Job, host *state.Host) bool {
 
 func (r *round) shortOfMemory(host *state.Host) bool {
 	var used int64
-	for _, job := range host.Jobs() {
+	for job := range host.Tenants {
 		_, measured := r.memoryOn(job, host.Name)
 		used += measured
 	}
@@ -71,8 +73,7 @@ func (r *round) shortOfMemory(host *state.Host) bool {
 // frozenForMemory reports whether a job must not run on a node that is short of
 // memory, because it came after a job that is suspended there. The oldest job
 // is never frozen, so the node always makes progress.
-func (r *round) frozenForMemory(job *pbs.Job, node string) bool {
-	host := r.state.Host(node)
+func (r *round) frozenForMemory(job *pbs.Job, host *state.Host) bool {
 	if r.strict() || !host.HasSuspended() || !r.shortOfMemory(host) {
 		return false
 	}
@@ -81,6 +82,9 @@ func (r *round) frozenForMemory(job *pbs.Job, node string) bool {
 
 // relieveMemory freezes the newcomers on nodes that have run short.
 func (r *round) relieveMemory() {
+	if len(r.usage) == 0 {
+		return
+	}
 	nodes := map[string]bool{}
 	for _, job := range r.suspended {
 		for _, node := range job.Run.Hosts() {
@@ -89,7 +93,7 @@ func (r *round) relieveMemory() {
 	}
 	for _, node := range slices.Sorted(maps.Keys(nodes)) {
 		for _, job := range r.state.Host(node).Jobs() {
-			if job.State == pbs.Running && r.frozenForMemory(job, node) {
+			if job.State == pbs.Running && r.frozenForMemory(job, r.state.Host(node)) {
 				r.take(state.Step{Kind: state.SuspendJob, Job: job.ID, Reason: "node " + node + " is short of memory, and earlier jobs go first"})
 			}
 		}

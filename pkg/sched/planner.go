@@ -6,6 +6,9 @@
 package sched
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
 )
@@ -13,8 +16,9 @@ import (
 // Planner plans for one cluster.
 type Planner struct {
 	state *state.State
-	// settings are the ones that lines and timers were built for.
-	settings pbs.Sched
+	// config is the one that lines and timers follow, and settings its part on scheduling.
+	config   *pbs.Config
+	settings *pbs.Sched
 	lines    lines
 	timers   timers
 	// usage has the latest sample of each run.
@@ -22,28 +26,28 @@ type Planner struct {
 	// demoted holds the running jobs below the top level: the only possible victims.
 	demoted   map[pbs.JobID]*pbs.Job
 	suspended map[pbs.JobID]*pbs.Job
+	// hasExpress is true if some queue is an express one.
+	hasExpress bool
+
+	// These only spare a round its allocations.
+	agenda     agenda
+	spareOrder []*state.Host
 }
 
 // Decision is the outcome of one round of planning.
 type Decision struct {
 	// Plan may be empty. If it is not, plan again once the mirror shows it.
 	Plan state.Plan
-	// Reasons says why jobs wait, for each class whose reason has changed. An
-	// empty reason withdraws the class.
-	Reasons []Reason
+	// Holdups are the jobs for whose sake others wait.
+	Holdups []Holdup
 	// Next is when to plan again if nothing changes, or 0 for never.
 	Next pbs.Time
-}
-
-// Reason is why the jobs of a class wait.
-type Reason struct {
-	Class pbs.Text `json:"class"`
-	Why   string   `json:"why,omitzero"`
 }
 
 // New is a planner with an empty mirror.
 func New() *Planner {
 	p := &Planner{state: state.New(nil), usage: map[pbs.RunID]pbs.Usage{}}
+	p.config, p.settings = p.state.Config(), &p.state.Config().Sched
 	p.reindex()
 	return p
 }
@@ -51,13 +55,12 @@ func New() *Planner {
 // Observe brings the mirror up to date. The planner then owns the records.
 func (p *Planner) Observe(update *state.Update) {
 	changes := p.state.Load(update)
-	if !sameSettings(p.settings, p.state.Config().Sched) {
-		p.reindex()
-	} else {
-		for _, change := range changes {
-			p.index(change.Old, false)
-			p.index(change.New, true)
-		}
+	for _, change := range changes {
+		p.index(change.Old, false)
+		p.index(change.New, true)
+	}
+	if p.config != p.state.Config() {
+		p.follow(p.state.Config())
 	}
 	for _, change := range changes {
 		if old := change.Old; old != nil && old.Run != nil && p.state.JobOf(old.Run.ID) == nil {
@@ -76,9 +79,20 @@ func (p *Planner) Measure(samples []pbs.Sample) {
 	}
 }
 
+func (p *Planner) follow(config *pbs.Config) {
+	old := p.settings
+	p.config, p.settings = config, &config.Sched
+	p.hasExpress = slices.ContainsFunc(config.Queues, p.settings.Express)
+	if !sameLevels(old, p.settings) {
+		p.reindex()
+	}
+	for _, l := range p.lines.byKey {
+		l.queue = config.Queue(l.first.Queue)
+	}
+}
+
 func (p *Planner) reindex() {
-	p.settings = p.state.Config().Sched
-	p.lines, p.timers = newLines(p.lines.told), newTimers()
+	p.lines, p.timers = newLines(), newTimers()
 	p.demoted, p.suspended = map[pbs.JobID]*pbs.Job{}, map[pbs.JobID]*pbs.Job{}
 	for job := range p.state.JobsFrom(pbs.JobID{}) {
 		p.index(job, true)
@@ -96,8 +110,10 @@ func (p *Planner) index(job *pbs.Job, add bool) {
 	}
 	p.timers.set(job.ID, due)
 	switch {
+	case wantsToStart(job) && add:
+		p.lines.add(job, p.state.Config())
 	case wantsToStart(job):
-		p.lines.toggle(p.waiterFor(job), add)
+		p.lines.remove(job)
 	case state.Resumable(job):
 		toggle(p.suspended, job, add)
 	case job.State == pbs.Running && p.level(job) > 0:
@@ -110,6 +126,8 @@ func toggle(set map[pbs.JobID]*pbs.Job, job *pbs.Job, add bool) {
 		set[job.ID] = job
 	}
 }
+
+func (p *Planner) suspendedJobs() []*pbs.Job { return slices.Collect(maps.Values(p.suspended)) }
 
 // wantsToStart reports whether a record stands for a job, or subjobs, that
 // only the scheduler keeps from running.
@@ -126,14 +144,8 @@ func (p *Planner) Plan(now pbs.Time) Decision {
 	if steps := p.levelChanges(now); len(steps) > 0 {
 		return Decision{Plan: state.Plan{Steps: steps}}
 	}
-	r := newRound(p, now)
+	r := &round{ranking: ranking{Planner: p, now: now}}
+	r.wakeAt(p.timers.next())
 	p.state.Rehearse(now, r.run)
-	decision := Decision{Plan: state.Plan{Steps: r.steps}, Next: p.timers.next()}
-	if r.next != 0 && (decision.Next == 0 || r.next < decision.Next) {
-		decision.Next = r.next
-	}
-	if len(r.steps) < stepsPerPlan {
-		decision.Reasons = p.lines.tell(r.reasons)
-	}
-	return decision
+	return Decision{Plan: state.Plan{Steps: r.steps}, Holdups: r.holdups, Next: r.wake}
 }

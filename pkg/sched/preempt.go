@@ -1,42 +1,50 @@
 package sched
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
 )
 
-// Under mlfq-strict any job suspends those behind it. A suspended job keeps its
-// memory and can resume only where it was, so on a cluster that rule pins long
-// jobs under a stream of newcomers. The default policy adds these guards:
-//
-//   - A newcomer must have asked for no more time than the quanta give, or have
-//     no walltime and fit in the place of a single victim.
-//   - Neither job has a GPU or a node to itself.
-//   - Both fit in memory (see memory.go).
-//   - A node's suspended jobs never have more CPUs than the node.
+// need is the CPUs that a job wants on one node.
+type need struct {
+	host *state.Host
+	cpus int64
+}
+
+// mayPreempt reports whether any job at all might take another's place.
+func (r *round) mayPreempt() bool {
+	return r.hasExpress || r.state.HasSoftLimits() || len(r.demoted) > 0 && !r.settings.NoSuspension
+}
+
+func (r *round) mightPreempt(c *candidate) bool {
+	return c.rank == express || c.rank != overSoftLimit && r.state.HasSoftLimits() || r.levelsMightPreempt(c)
+}
+
+func (r *round) levelsMightPreempt(c *candidate) bool {
+	return len(r.demoted) > 0 && !r.settings.NoSuspension && (r.strict() || c.line == nil || r.settings.LevelForWalltime(c.job) < len(r.settings.Quanta))
+}
 
 // outranks reports whether a waiting job may take a running one's CPUs.
-func (r *round) outranks(c candidate, victim *pbs.Job) bool {
-	if victim.State != pbs.Running || victim.Run.Ending() || victim.Spec.Interactive || r.level(victim) == 0 {
+func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
+	if victim.State != pbs.Running || victim.Run.Ending() || victim.Spec.Interactive || !r.strict() && (atStake(c.job) || atStake(victim)) {
 		return false
 	}
-	if !r.strict() && (atStake(c.job) || atStake(victim)) {
+	other := r.active(victim)
+	switch {
+	case c.rank == express && other.rank != express:
+		return true
+	case c.rank != overSoftLimit && other.rank == overSoftLimit:
+		return true
+	case !r.levelsMightPreempt(c) || other.level == 0 || byStanding(c, &other) > 0 || c.level > other.level:
 		return false
-	}
-	if victim.Spec.User() == c.job.Spec.User() && victim.Spec.Priority > c.job.Spec.Priority {
-		return false
-	}
-	other := r.candidateFor(waiter{lineKey{level: r.level(victim)}, victim})
-	if byStanding(c, other) > 0 || c.key.level > other.key.level {
+	case victim.Spec.User() == c.job.Spec.User() && victim.Spec.Priority > c.job.Spec.Priority:
 		return false
 	}
 	// Within a level, only a job that has just sunk into it, and so has not
 	// had its turn there yet, gives way.
-	return c.key.level < other.key.level || victim.Level != nil && victim.Level.Since > max(victim.Run.Started, victim.Run.Resumed)
+	return c.level < other.level || victim.Level != nil && victim.Level.Since > max(victim.Run.Started, victim.Run.Resumed)
 }
 
 func atStake(job *pbs.Job) bool {
@@ -44,48 +52,54 @@ func atStake(job *pbs.Job) bool {
 	return request.List.N(pbs.ResGPUs) > 0 || request.Place.Exclusive || job.Run != nil && job.Run.Exclusive
 }
 
+// victim is a running job with its CPUs on one node.
+type victim struct {
+	job  *pbs.Job
+	cpus int64
+}
+
 // victimsOn returns the jobs on a node that a candidate may suspend, the least
 // deserving first.
-func (r *round) victimsOn(c candidate, host *state.Host) []*pbs.Job {
-	if !r.strict() && !r.memoryAllows(c.job, host) {
+func (r *round) victimsOn(c *candidate, host *state.Host) (victims []victim) {
+	room := host.CPUs()
+	for job, cpus := range host.Tenants {
+		if job.State == pbs.Suspended {
+			room -= cpus
+		} else if r.outranks(c, job) {
+			victims = append(victims, victim{job, cpus})
+		}
+	}
+	if victims == nil || !r.strict() && !r.memoryAllows(c.job, host) {
 		return nil
 	}
-	victims := slices.DeleteFunc(host.Jobs(), func(job *pbs.Job) bool { return !r.outranks(c, job) })
-	slices.SortFunc(victims, r.leastDeserving)
-	if r.strict() || c.job.State == pbs.Suspended {
+	slices.SortFunc(victims, func(a, b victim) int { return r.leastDeserving(a.job, b.job) })
+	if r.strict() || c.line == nil || c.rank == express {
 		return victims
 	}
-	room := host.CPUs()
-	for _, job := range host.Jobs() {
-		if job.State == pbs.Suspended {
-			room -= state.CPUsByNode(job)[host.Name]
-		}
-	}
-	return slices.DeleteFunc(victims, func(job *pbs.Job) bool {
-		cpus := state.CPUsByNode(job)[host.Name]
-		if cpus > room {
+	return slices.DeleteFunc(victims, func(v victim) bool {
+		if v.cpus > room {
 			return true
 		}
-		room -= cpus
+		room -= v.cpus
 		return false
 	})
 }
 
 // victimsFor picks the jobs to suspend so that a candidate gets the CPUs it
 // needs on each node.
-func (r *round) victimsFor(c candidate, needs map[string]int64) (runs []pbs.RunID, possible bool) {
-	freed := map[string]int64{}
-	for _, node := range slices.Sorted(maps.Keys(needs)) {
-		host := r.state.Host(node)
-		short := func() bool { return min(needs[node], host.CPUs()) > host.FreeCPUs()+freed[node]-r.promised[node] }
+func (r *round) victimsFor(c *candidate, needs []need) (runs []pbs.RunID, possible bool) {
+	freed := map[*state.Host]int64{}
+	for _, n := range needs {
+		short := func() bool { return min(n.cpus, n.host.CPUs()) > n.host.FreeCPUs()+freed[n.host]-r.promised[n.host] }
 		if !short() {
 			continue
 		}
-		for _, victim := range r.victimsOn(c, host) {
-			if short() && !slices.Contains(runs, victim.Run.ID) {
-				runs = append(runs, victim.Run.ID)
-				for name, cpus := range state.CPUsByNode(victim) {
-					freed[name] += cpus
+		for _, v := range r.victimsOn(c, n.host) {
+			// Each victim may bring its owner back under a soft limit.
+			if short() && !slices.Contains(runs, v.job.Run.ID) {
+				runs = append(runs, v.job.Run.ID)
+				for host, cpus := range r.state.Footing(v.job) {
+					freed[host] += cpus
 				}
 			}
 		}
@@ -96,64 +110,51 @@ func (r *round) victimsFor(c candidate, needs map[string]int64) (runs []pbs.RunI
 	return runs, true
 }
 
-// startOverOthers starts a job on CPUs that it takes from lower ones.
-func (r *round) startOverOthers(c candidate, job *pbs.Job) bool {
-	lastLevel := len(r.settings.Quanta)
-	if len(r.demoted) == 0 || !r.strict() && r.settings.LevelForWalltime(job) == lastLevel {
-		return false
-	}
-	if !r.strict() && job.Spec.Request.Walltime() == 0 {
-		return r.startOverOne(c, job)
-	}
-	spare := map[*state.Host]int64{}
-	fitting := r.unpromised()
-	fitting.SpareCPUs = func(host *state.Host) int64 {
-		if _, known := spare[host]; !known {
-			spare[host] = -r.promised[host.Name]
-			for _, victim := range r.victimsOn(c, host) {
-				spare[host] += state.CPUsByNode(victim)[host.Name]
-			}
-		}
-		return spare[host]
-	}
-	nodes := r.state.Fit(job, fitting)
-	if nodes == nil {
-		return false
-	}
-	needs := map[string]int64{}
+func (r *round) needsOf(job *pbs.Job, nodes []string) (needs []need) {
+	places := map[string]int{}
 	for number, chunk := range job.Spec.Request.EachChunk() {
-		needs[nodes[number]] += chunk.N(pbs.ResCPUs)
+		if _, listed := places[nodes[number]]; !listed {
+			places[nodes[number]], needs = len(needs), append(needs, need{host: r.state.Host(nodes[number])})
+		}
+		needs[places[nodes[number]]].cpus += chunk.N(pbs.ResCPUs)
 	}
-	victims, possible := r.victimsFor(c, needs)
-	return possible && r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Victims: victims})
+	return needs
 }
 
-// startOverOne starts a job in the place of a single victim.
-func (r *round) startOverOne(c candidate, job *pbs.Job) bool {
-	wanted := job.Spec.Request.List.N(pbs.ResCPUs)
-	var victims []*pbs.Job
-	for id := range r.demoted {
-		if victim := r.state.Job(id); victim.Spec.Request.List.N(pbs.ResCPUs) >= wanted && r.outranks(c, victim) {
-			victims = append(victims, victim)
-		}
+// startOverOthers starts a job on what it takes from lower ones.
+func (r *round) startOverOthers(c *candidate, job *pbs.Job) bool {
+	if c.rank != express {
+		return r.suspendFor(c, job)
 	}
-	slices.SortFunc(victims, r.leastDeserving)
-	for _, victim := range victims {
-		cpus := state.CPUsByNode(victim)
-		fitting := r.unpromised()
-		fitting.SpareCPUs = func(host *state.Host) int64 {
-			if cpus[host.Name] == 0 || !slices.Contains(r.victimsOn(c, host), victim) {
-				return -host.CPUs()
-			}
-			return cpus[host.Name] - r.promised[host.Name]
+	for _, way := range r.preemptOrder() {
+		if way == 'R' && r.requeueFor(c, job) {
+			// It starts once they have ended.
+			return false
 		}
-		if nodes := r.state.Fit(job, fitting); nodes != nil {
-			return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Victims: []pbs.RunID{victim.Run.ID}})
+		if way == 'S' && r.suspendFor(c, job) {
+			return true
 		}
 	}
 	return false
 }
 
+func (r *round) suspendFor(c *candidate, job *pbs.Job) bool {
+	fitting := state.Fitting{SpareCPUs: func(host *state.Host) int64 {
+		spare := -r.promised[host]
+		for _, v := range r.victimsOn(c, host) {
+			spare += v.cpus
+		}
+		return spare
+	}}
+	nodes := r.place(job, fitting)
+	if nodes == nil {
+		return false
+	}
+	victims, possible := r.victimsFor(c, r.needsOf(job, nodes))
+	return possible && r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Victims: victims})
+}
+
 func (r *round) leastDeserving(a, b *pbs.Job) int {
-	return cmp.Or(cmp.Compare(r.level(b), r.level(a)), byTicket(b, a))
+	one, other := r.active(a), r.active(b)
+	return byStanding(&other, &one)
 }

@@ -1,9 +1,6 @@
 package sched
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
 )
@@ -15,38 +12,36 @@ const stepsPerPlan = 512
 // round is one pass over the waiting jobs. Each step is rehearsed on the mirror
 // as it is decided, so later ones see what earlier ones took.
 type round struct {
-	*Planner
-	now     pbs.Time
+	ranking
 	try     func(state.Step) error
 	steps   []state.Step
-	reasons map[state.Class]string
-	// promised is the CPUs, by node, that suspended jobs earlier in the order
-	// are waiting to get back.
-	promised map[string]int64
-	// starving is a job that has waited too long to be passed over any more,
-	// and kept the nodes that no later job may start on for its sake.
-	starving *pbs.Job
-	kept     map[string]bool
-	// next is when a job that was passed over will begin to starve.
-	next pbs.Time
-}
-
-func newRound(p *Planner, now pbs.Time) *round {
-	return &round{Planner: p, now: now, reasons: map[state.Class]string{}, promised: map[string]int64{}}
+	holdups []Holdup
+	// promised is the CPUs that suspended jobs earlier in the order are waiting to get back.
+	promised map[*state.Host]int64
+	// protected counts the protected starts of each queue, and of overdue jobs.
+	protected        map[*pbs.Queue]int
+	protectedOverdue int
+	// protectAll books protected starts even if no other job could take their place.
+	protectAll bool
+	// order is the nodes in the order to try them, once some are booked.
+	order []*state.Host
 }
 
 func (r *round) run(try func(state.Step) error) {
 	r.try = try
 	r.relieveMemory()
-	newAgenda(r.Planner).serve(func(c candidate) (*pbs.Job, bool) {
-		var successor *pbs.Job
-		if c.job.State == pbs.Suspended {
-			r.resume(c)
+	if r.lines.jobs+len(r.suspended) == 0 || r.state.FreeCPUs() == 0 && r.lines.withoutCPUs == 0 && !r.mayPreempt() && !r.protectAll {
+		return
+	}
+	r.agenda.draw(&r.ranking, r.suspendedJobs())
+	for first := r.agenda.first(); first != nil && len(r.steps) < stepsPerPlan; first = r.agenda.first() {
+		if c := *first; c.line == nil {
+			r.agenda.drop()
+			r.resume(&c)
 		} else {
-			successor = r.start(c)
+			r.serve(&c)
 		}
-		return successor, len(r.steps) >= stepsPerPlan
-	})
+	}
 }
 
 func (r *round) take(step state.Step) bool {
@@ -57,112 +52,91 @@ func (r *round) take(step state.Step) bool {
 	return true
 }
 
-// start tries a line's first job, and returns the job to try next from that line.
-func (r *round) start(c candidate) *pbs.Job {
+// next is the job that a candidate stands for: the record itself, or an array's
+// first subjob. It is nil if the record has nothing to start.
+func (p *Planner) next(c *candidate) *pbs.Job {
 	// Earlier steps of this round may have changed the record.
-	job := r.state.Job(c.job.ID)
-	if job == nil || !wantsToStart(job) || job.ID.Part != 0 && state.Throttled(r.state.Job(job.ID.Parent())) {
-		return r.lines.behind(c.waiter)
-	}
-	isArray := job.Array != nil
-	if isArray {
-		job = state.UnstartedSubjob(job, job.Array.Remaining[0].First)
-	}
-	why := r.state.Barred(job)
+	job := p.state.Job(c.job.ID)
 	switch {
-	case why != "":
-	case !r.place(c, job):
-		why = r.passOver(c, job)
-	case isArray:
-		return c.job
+	case job == nil || !wantsToStart(job) || job.ID.Part != 0 && state.Throttled(p.state.Job(job.ID.Parent())):
+		return nil
+	case job.Array != nil:
+		return state.UnstartedSubjob(job, job.Array.Remaining[0].First)
+	}
+	return job
+}
+
+// moveOn puts the next job of the line on the agenda.
+func (r *ranking) moveOn(c *candidate) {
+	if job := c.line.behind(c.job); job != nil {
+		r.agenda.replace(r.waiting(c.line, job))
+	} else {
+		r.agenda.drop()
+	}
+}
+
+// serve deals with the first job on the agenda.
+func (r *round) serve(c *candidate) {
+	job := r.next(c)
+	switch {
+	case job == nil:
+		r.moveOn(c)
+	case !r.state.OnlyRoomLacks(job):
+		r.agenda.drop()
+	case !r.mightStart(c) || !r.start(c, job):
+		r.passOver(c, job)
+	case c.job.Array == nil:
+		r.moveOn(c)
 	default:
-		return r.lines.behind(c.waiter)
+		r.agenda.replace(r.waiting(c.line, c.job))
 	}
-	if _, told := r.reasons[c.key.class]; !told {
-		r.reasons[c.key.class] = why
+}
+
+// mightStart is a quick test that no job which can start, or resume, fails.
+func (r *round) mightStart(c *candidate) bool {
+	return c.cpus <= r.state.FreeCPUs() || c.line == nil || r.mightPreempt(c)
+}
+
+// start starts a job on free resources if it can, else on those of lower jobs.
+func (r *round) start(c *candidate, job *pbs.Job) bool {
+	if c.cpus <= r.state.FreeCPUs() {
+		if nodes := r.place(job, r.unpromised()); nodes != nil {
+			return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes})
+		}
 	}
-	return nil
+	return r.mightPreempt(c) && r.startOverOthers(c, job)
 }
 
 // unpromised leaves out the CPUs that earlier jobs are waiting for.
 func (r *round) unpromised() state.Fitting {
-	fitting := state.Fitting{Hosts: r.hostsBut(r.kept)}
+	var fitting state.Fitting
 	if len(r.promised) > 0 {
-		fitting.SpareCPUs = func(host *state.Host) int64 { return -r.promised[host.Name] }
+		fitting.SpareCPUs = func(host *state.Host) int64 { return -r.promised[host] }
 	}
 	return fitting
 }
 
-// place starts a job on free CPUs if it can, else on those of lower jobs.
-func (r *round) place(c candidate, job *pbs.Job) bool {
-	if nodes := r.state.Fit(job, r.unpromised()); nodes != nil {
-		return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes})
-	}
-	return r.startOverOthers(c, job)
-}
-
-// passOver says why a job found no room. Later jobs may use what it could not,
-// until it has waited at the top level for the ageing time.
-func (r *round) passOver(c candidate, job *pbs.Job) string {
-	if never := r.state.NeverRuns(job); never != "" {
-		return never
-	}
-	if r.starving != nil && r.state.Fit(job, state.Fitting{}) != nil {
-		return fmt.Sprintf("%sJob would conflict with starving job %s", state.NotRunning, r.starving.ID.At(r.state.Config().Name))
-	}
-	why := state.NotRunning + r.state.Shortage(job, r.unpromised())
-	if c.key.level == 0 && r.settings.Ageing > 0 && r.starving == nil {
-		r.guardAgainstStarving(r.state.Job(c.job.ID), job)
-	}
-	return why
-}
-
-// guardAgainstStarving keeps nodes for a job, or the next subjob of a record.
-func (r *round) guardAgainstStarving(record, job *pbs.Job) {
-	since := waitingSince(record)
-	if record.Array != nil {
-		// An array whose subjobs come and go is not starving.
-		since = max(since, record.Modified)
-	}
-	if due := since.Add(r.settings.Ageing); due > r.now {
-		if r.next == 0 || due < r.next {
-			r.next = due
-		}
+func (r *round) resume(c *candidate) {
+	job := r.state.Job(c.job.ID)
+	if !state.Resumable(job) {
 		return
 	}
-	// Keeping nodes helps only if those in service would do.
-	outOfService := map[string]bool{}
-	for _, host := range r.state.Hosts() {
-		outOfService[host.Name] = !host.InService()
-	}
-	if nodes := r.state.Fit(job, state.Fitting{Idle: true, Hosts: r.hostsBut(outOfService)}); nodes != nil {
-		r.starving, r.kept = job, map[string]bool{}
-		for _, node := range nodes {
-			r.kept[node] = true
-		}
-	}
-}
-
-func (r *round) resume(c candidate) {
-	job := c.job
-	needs := state.CPUsByNode(job)
-	for node := range needs {
-		if !r.state.Host(node).Up || r.frozenForMemory(job, node) {
+	var needs []need
+	for host, cpus := range r.state.Footing(job) {
+		if !host.Up || r.frozenForMemory(job, host) {
 			return
 		}
+		needs = append(needs, need{host, cpus})
 	}
 	victims, possible := r.victimsFor(c, needs)
 	if possible && r.take(state.Step{Kind: state.ResumeJob, Job: job.ID, Victims: victims}) {
 		return
 	}
-	for node, cpus := range needs {
-		r.promised[node] += cpus
+	if r.promised == nil {
+		r.promised = map[*state.Host]int64{}
 	}
-}
-
-func (r *round) hostsBut(closed map[string]bool) []*state.Host {
-	if closed == nil {
-		return nil
+	for _, n := range needs {
+		r.promised[n.host] += n.cpus
 	}
-	return slices.DeleteFunc(slices.Clone(r.state.Hosts()), func(host *state.Host) bool { return closed[host.Name] })
+	r.holdups = append(r.holdups, Holdup{Job: job.ID})
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
-	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 type qstatOptions struct {
 	// What to show.
 	queues, queueLimits, server, wait bool
-	why bool
+	why                               bool
 
 	// Which jobs.
 	history, subjobs, arrays, sorted bool

@@ -43,8 +43,8 @@ type session struct {
 	stream  *api.Stream[sched.FromScheduler, sched.ToScheduler]
 	planner *sched.Planner
 	// ready is false while a plan is out, and before the mirror is whole.
-	ready bool
-	alarm *time.Timer
+	ready   bool
+	alarm   *time.Timer
 	holdups []sched.Holdup
 	outlook outlook
 }

@@ -15,6 +15,8 @@ const (
 	routineLook  = 3 * time.Millisecond
 	routineRest  = 50
 	shortestRest = 200 * time.Millisecond
+	// alwaysEstimated jobs get theirs however slow the machine is.
+	alwaysEstimated = 20
 	// A look is longer, and the rest shorter, when someone has asked.
 	askedLook = 50 * time.Millisecond
 	askedRest = 4
@@ -50,11 +52,12 @@ func (o *outlook) look(planner *sched.Planner, message *sched.FromScheduler) {
 		allowed = askedLook
 	}
 	now, estimates := pbs.TimeOf(began), map[pbs.JobID]pbs.Estimate{}
+	looked := 0
 	for estimate := range planner.Estimates(now) {
 		if estimate.Start != 0 {
 			estimates[estimate.Job] = estimate
 		}
-		if time.Since(began) > allowed {
+		if looked++; looked >= alwaysEstimated && time.Since(began) > allowed {
 			break
 		}
 	}

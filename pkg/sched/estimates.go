@@ -1,0 +1,138 @@
+package sched
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/state"
+)
+
+// mostEstimates bounds how far down the line Estimates looks.
+const mostEstimates = 1000
+
+// Estimates yields when waiting jobs would start if each, in the present order,
+// got the first gap that those before it leave, and every job took its whole
+// walltime. One that cannot be foreseen has no Start.
+func (p *Planner) Estimates(now pbs.Time) iter.Seq[pbs.Estimate] {
+	return func(yield func(pbs.Estimate) bool) {
+		p.state.Rehearse(now, func(func(state.Step) error) {
+			f := &forecast{ranking: ranking{Planner: p, now: now}, from: map[*line]pbs.Time{}, lastStart: map[*pbs.Queue]pbs.Time{}}
+			p.agenda.draw(&f.ranking, nil)
+			for range mostEstimates {
+				if first := p.agenda.first(); first == nil || !yield(f.next(*first)) {
+					return
+				}
+			}
+		})
+	}
+}
+
+type forecast struct {
+	ranking
+	// from is the last start in each line, before which the next finds no gap.
+	from      map[*line]pbs.Time
+	lastStart map[*pbs.Queue]pbs.Time
+	// subjobs counts those of the present array that have been booked.
+	subjobs int
+}
+
+func (f *forecast) next(c candidate) (estimate pbs.Estimate) {
+	job := f.Planner.next(&c)
+	if job == nil {
+		f.moveOn(&c)
+		return estimate
+	}
+	from := f.from[c.line]
+	if f.settings.Policy == pbs.FCFS {
+		from = f.lastStart[c.queue]
+	}
+	var start pbs.Time
+	var nodes []string
+	if f.state.OnlyRoomLacks(job) {
+		start, nodes = f.earliest(job, from)
+	}
+	if nodes != nil {
+		f.state.Pencil(job, nodes, pbs.Period{From: start, To: start.Add(job.Spec.Request.Longest())})
+		f.from[c.line], f.lastStart[c.queue] = start, start
+	}
+	if nodes == nil || start.Since(f.now) > pbs.OpenEnded/2 {
+		f.subjobs = 0
+		f.agenda.drop()
+		return estimate
+	}
+	if f.subjobs == 0 {
+		estimate = pbs.Estimate{Job: c.job.ID, Start: start, Nodes: nodes}
+	}
+	array := c.job.Array
+	if f.subjobs++; array == nil || f.subjobs == array.Remaining.Count() || f.subjobs+array.Active == c.job.Spec.MaxRunning {
+		f.subjobs = 0
+		f.moveOn(&c)
+	}
+	return estimate
+}
+
+// Prospect is the scheduler's part of a job's story, or nil for a job that it does not know.
+func (p *Planner) Prospect(id pbs.JobID, now pbs.Time, estimates map[pbs.JobID]pbs.Estimate) *pbs.Prospect {
+	job := p.state.Job(id)
+	if job == nil && id.IsSubjob() {
+		job = p.state.Job(id.Parent())
+	}
+	if job == nil {
+		return nil
+	}
+	r := &round{ranking: ranking{Planner: p, now: now}}
+	c := r.active(job)
+	prospect := &pbs.Prospect{Policy: p.settings.Policy, Waiting: p.lines.jobs}
+	if wantsToStart(job) {
+		c = r.waiting(p.lines.byKey[keyOf(job)], job)
+		prospect.Place = r.placeOf(&c)
+		if job.ID == id || job.Array.Remaining[0].First == id.Index() {
+			prospect.Start, prospect.Nodes = estimates[job.ID].Start, estimates[job.ID].Nodes
+		}
+		r.protectAll = true
+		p.state.Rehearse(now, r.run)
+		prospect.Protected = slices.ContainsFunc(r.holdups, func(h Holdup) bool { return h.Job == job.ID })
+	}
+	if p.settings.Policy.HasLevels() {
+		prospect.Level, prospect.Levels = c.level, len(p.settings.Quanta)+1
+	}
+	prospect.Predicted, _ = p.state.RunsOf(job.Spec.User()).Predict(job.Spec)
+	prospect.Notes = r.notesOn(&c)
+	return prospect
+}
+
+// placeOf counts from 1. An array counts as one job.
+func (r *ranking) placeOf(c *candidate) int {
+	place := 1
+	for _, l := range r.lines.byKey {
+		order := byStanding
+		if l.owner == c.line.owner {
+			order = byOwnersWish
+		}
+		l.jobs.Ascend(func(job *pbs.Job) bool {
+			other := r.waiting(l, job)
+			isAhead := l == c.line && job.ID != c.job.ID || order(&other, c) < 0
+			if isAhead {
+				place++
+			}
+			return isAhead
+		})
+	}
+	return place
+}
+
+func (r *ranking) notesOn(c *candidate) (notes []string) {
+	switch c.rank {
+	case express:
+		notes = append(notes, c.queue.Name+" is an express queue, whose jobs go first and preempt others")
+	case overdue:
+		notes = append(notes, "it has waited for the ageing time, and goes before all but express jobs")
+	case overSoftLimit:
+		notes = append(notes, "it goes last, and gives way to others: "+r.state.WhySoftLimit(c.job))
+	}
+	if r.settings.UsesFairShare() {
+		notes = append(notes, r.state.WhyShare(c.job, r.now))
+	}
+	return notes
+}
