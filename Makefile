@@ -9,10 +9,10 @@ RACE := $(if $(shell command -v "$$(go env CC)"),-race)
 # cmd/qsub holds every user command, and acts by the name it is called by.
 LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg \
 	qpeek qfetch pbs_files \
-	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob \
+	qstart qstop qenable qdisable qterm qmgr pbsnodes pbsfs tracejob \
 	qshell pbsdsh pbs_tmrsh pbs_rsh pbs_attach pbs_release_nodes pbs_agent
 
-.PHONY: build install run test test-faults test-clients fuzz lint bench clean
+.PHONY: build install run test test-faults test-clients test-logs fuzz lint bench bench-mapping bench-workflows clean
 
 build:
 	mkdir -p $(BIN)
@@ -46,6 +46,11 @@ test-clients:
 	sh scripts/install-clients.sh "$$PEERBATCH_CLIENTS"
 	go test -tags clients -count=1 -v -run '^TestRealClient' ./pkg/e2e
 
+# The policies on three logs of the Parallel Workloads Archive, which docs/simulator.md names.
+test-logs: export override PEERBATCH_WORKLOADS := $(abspath $(or $(PEERBATCH_WORKLOADS),../shared/workloads))
+test-logs:
+	PEERBATCH_ALL_LOGS=1 go test -count=1 -v -timeout 30m -run '^TestArchive' ./pkg/sim
+
 # Every fuzz target in turn, since go runs one at a time. The bound is a number of
 # inputs: with a duration, go may report its own deadline as a failure.
 FUZZTIME ?= 50000x
@@ -63,6 +68,13 @@ lint:
 
 bench: build
 	go run ./scripts/bench --bin $(BIN) $(BENCH_FLAGS)
+
+# The figures of docs/placement.md. The classic matrices are read from PEERBATCH_WORKLOADS/etc.
+bench-mapping:
+	go test -run '^$$' -bench . -benchtime 1x -timeout 20m ./pkg/mapping
+
+bench-workflows:
+	go run ./scripts/workflows
 
 clean:
 	rm -rf bin dist

@@ -143,7 +143,7 @@ func TestSuspendedJobsDoNotPileUp(t *testing.T) {
 }
 
 func TestOrder(t *testing.T) {
-	w := newWorld(t, []string{"quanta=1h"}, 1)
+	w := newWorld(t, []string{"quanta=1h", "fair_share=False"}, 1)
 	w.Manage(pbs.Create, pbs.QueueObject, "urgent", "queue_type=Execution", "enabled=True", "started=True", "Priority=10")
 	w.add(alice, "long", 1, "-l walltime=2:00:00")
 	w.add(bob, "bob", 1)
