@@ -85,6 +85,7 @@ func (a *agent) runJobs(ctx context.Context) error {
 	if err := a.watchSite(ctx); err != nil {
 		return err
 	}
+	go a.watchSpeed(ctx)
 	// Each session with the server has a connection to the supervisor of its
 	// own, so an order of an earlier session cannot arrive after the Hello.
 	// The old one stays open meanwhile, or an idle supervisor would exit.

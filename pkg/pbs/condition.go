@@ -19,6 +19,10 @@ type Condition struct {
 	// those of the lowest feedback level first.
 	Thrashing bool `json:"thrashing,omitzero"`
 	Shed      int  `json:"shed,omitzero"`
+	// Processor is absent until the node has measured it.
+	Processor Processor `json:"processor,omitzero"`
+	// Load is the forecast of the outside programs that compete for each CPU, in percent.
+	Load int `json:"load,omitzero"`
 }
 
 // Refusal says why the node takes no new job, or is empty if it does.

@@ -49,6 +49,10 @@ type Node struct {
 	Priority int     `json:"priority,omitzero"`
 	Sharing  Sharing `json:"sharing,omitzero"`
 
+	// Speed is as declared, or 0 to have it measured.
+	Speed Speed `json:"speed,omitzero"`
+	Pace  Pace  `json:"pace,omitzero"`
+
 	StateChanged Time `json:"state_changed,omitzero"`
 	LastUsed     Time `json:"last_used,omitzero"`
 }

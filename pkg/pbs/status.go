@@ -67,6 +67,9 @@ type NodeStatus struct {
 	States   []string  `json:"states"`
 	Assigned Resources `json:"assigned,omitzero"`
 	Jobs     []NodeJob `json:"jobs,omitzero"`
+	// MeasuredSpeed is 0 for an ordinary node. OutsideLoad is the Condition's Load, if it counts.
+	MeasuredSpeed Speed `json:"measured_speed,omitzero"`
+	OutsideLoad   int   `json:"outside_load,omitzero"`
 }
 
 // NodeJob is one job's share of a node.

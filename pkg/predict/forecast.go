@@ -56,7 +56,7 @@ func smoothed(gain float64) method {
 }
 
 // Median sorts the values, of which there must be one, and returns the middle.
-func Median(values []float64) float64 {
+func Median[N ~int64 | ~float64](values []N) N {
 	slices.Sort(values)
 	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
 }

@@ -117,6 +117,13 @@ func (h *History) Predict(spec *pbs.Spec) (pbs.Duration, bool) {
 // Estimate is the mean of the two newest among the runs that are most like the
 // job, but no more than its walltime, and how like it those are.
 func (h *History) Estimate(key Key) (prediction pbs.Duration, likeness Likeness, known bool) {
+	prediction, likeness, known = h.Work(key, nil)
+	return key.bound(prediction), likeness, known
+}
+
+// Work is Estimate for an ordinary node, given the speeds of those where the runs
+// were. It may exceed the walltime.
+func (h *History) Work(key Key, speedOf SpeedOf) (work pbs.Duration, likeness Likeness, known bool) {
 	if len(h.Recent()) == 0 {
 		return 0, SameOwner, false
 	}
@@ -125,23 +132,23 @@ func (h *History) Estimate(key Key) (prediction pbs.Duration, likeness Likeness,
 		run := &h.Runs[at]
 		switch like := key.Likeness(run.Key); {
 		case like > likeness:
-			likeness, best = like, newestTwo{run.Time, 1}
-		case like == likeness:
-			best.add(run.Time)
+			likeness, best = like, newestTwo{speedOf.work(run.Node, run.Time), 1}
+		case like == likeness && best.count < 2:
+			best.add(speedOf.work(run.Node, run.Time))
 		}
 	}
 	if likeness < SameApplication {
 		var older newestTwo
 		for at := range h.Timings {
 			if timing := &h.Timings[at]; timing.isFor(key) {
-				older.add(timing.Time)
+				older.add(speedOf.work(timing.Node, timing.Time))
 			}
 		}
 		if older.count > 0 {
 			likeness, best = SameApplication, older
 		}
 	}
-	return key.bound(best.sum / best.count), likeness, true
+	return best.sum / best.count, likeness, true
 }
 
 type newestTwo struct{ sum, count pbs.Duration }
@@ -150,19 +157,4 @@ func (n *newestTwo) add(time pbs.Duration) {
 	if n.count < 2 {
 		n.sum, n.count = n.sum+time, n.count+1
 	}
-}
-
-// PredictOn is how long a job will run on a node, if the same application has
-// run there.
-func (h *History) PredictOn(spec *pbs.Spec, node string) (pbs.Duration, bool) {
-	if h == nil {
-		return 0, false
-	}
-	key := KeyOf(spec)
-	for at := range h.Timings {
-		if timing := &h.Timings[at]; timing.isFor(key) && timing.Node == node {
-			return key.bound(timing.Time), true
-		}
-	}
-	return 0, false
 }

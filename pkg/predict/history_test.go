@@ -61,9 +61,8 @@ func TestALargeArrayDoesNotDisplaceOtherApplications(t *testing.T) {
 		history.ran(task, "n"+strconv.Itoa(number), 5)
 	}
 	overall, _ := history.Predict(long)
-	fast, _ := history.PredictOn(long, "fast")
-	if _, known := history.PredictOn(long, "n999"); overall != 6000 || fast != 3000 || known {
-		t.Errorf("%d overall, %d on the fast node, known on another: %t", overall, fast, known)
+	if nodes := history.Affinities(KeyOf(long), nil); overall != 6000 || len(nodes) != 2 || nodes[0] != (Affinity{"fast", 2000}) {
+		t.Errorf("%d overall, and by node %v", overall, nodes)
 	}
 	for number := range 1000 {
 		history.ran(spec(strconv.Itoa(number), "x", 1, 0), "n1", pbs.Duration(number))

@@ -134,9 +134,10 @@ func (l *leader) attendNode(session *nodeSession, message api.FromNode) (err err
 }
 
 func clipped(condition pbs.Condition) pbs.Condition {
-	for _, text := range []*string{&condition.Containment, &condition.Unhealthy, &condition.InUse} {
+	for _, text := range []*string{&condition.Containment, &condition.Unhealthy, &condition.InUse, &condition.Processor.Model} {
 		*text = clip(*text, keptNoteBytes)
 	}
+	condition.Load, condition.Processor.Score = min(max(condition.Load, 0), 10_000), min(max(condition.Processor.Score, 0), 1<<40)
 	return condition
 }
 

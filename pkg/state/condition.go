@@ -18,12 +18,14 @@ func (s *State) nodeCondition(said *NodeCondition) {
 	if host == nil {
 		return
 	}
-	if host.Condition != said.Condition {
+	// A daemon that has just started has not measured the processor again yet.
+	condition := said.Condition
+	if condition.Processor = cmp.Or(condition.Processor, host.Condition.Processor); host.Condition != condition {
 		node := edit(host.Node)
 		if (node.Condition.Refusal() == "") != (said.Condition.Refusal() == "") {
 			node.StateChanged = s.now
 		}
-		node.Condition = said.Condition
+		node.Condition = condition
 		s.putNode(node.Name, node)
 	}
 	s.obey(host)

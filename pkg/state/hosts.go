@@ -111,6 +111,7 @@ type hosts struct {
 	tied map[string]int
 	// freeCPUs is the sum of what the nodes offer.
 	freeCPUs int64
+	speeds   speeds
 }
 
 // Hosts returns the nodes by falling priority, then by name. The caller must
@@ -144,6 +145,7 @@ func (c *calendar) putNode(name string, node *pbs.Node) {
 		c.tied[host.Queue]--
 		c.freeCPUs -= host.offeredCPUs()
 	}
+	c.speeds.swap(host.Node, node)
 	moves := node == nil || host.Node == nil || node.Priority != host.Priority
 	if moves && host.Node != nil {
 		at, _ := slices.BinarySearchFunc(c.ordered, host, placementOrder)

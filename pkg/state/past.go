@@ -77,6 +77,7 @@ func (s *State) remember(earlier *pbs.Config, lastCommand pbs.Time) {
 				Key: predict.KeyOf(job.Spec), Node: job.Run.Node(), Ended: job.End.Time,
 				Time: cmp.Or(max(job.End.Usage.Walltime, 0), job.Run.Elapsed(job.End.Time)),
 			}})
+			s.pace(job)
 		}
 	}
 	if day := pbs.Time(pbs.Day); s.now/day > lastCommand/day {

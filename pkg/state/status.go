@@ -55,6 +55,7 @@ func (s *State) assigned(amounts map[string]int64, always ...string) pbs.Resourc
 // NodeStatus is a node as pbsnodes shows it.
 func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
 	status := pbs.NodeStatus{Node: *host.Node, Assigned: s.assigned(host.usedByName(), pbs.ResCPUs, pbs.ResMem, pbs.ResVMem)}
+	status.MeasuredSpeed, status.OutsideLoad = s.measuredSpeed(host), s.outsideLoad(host)
 	for _, job := range host.Jobs() {
 		status.Jobs = append(status.Jobs, pbs.NodeJob{ID: s.fullID(job.ID), CPUs: int(CPUsByNode(job)[host.Name]), Suspended: job.State == pbs.Suspended})
 	}

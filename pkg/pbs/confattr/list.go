@@ -89,7 +89,7 @@ func ListNode(node *pbs.NodeStatus) []pbs.Attribute {
 		}
 	}
 	settings := slices.DeleteFunc(nodeObject().list(&node.Node), func(a pbs.Attribute) bool { return a.Name == "state" || a.Resource != "" })
-	return slices.Concat(lines, listResources("resources_available", available), listAssigned(node.Assigned, idle), settings,
+	return slices.Concat(lines, listResources("resources_available", available), listAssigned(node.Assigned, idle), settings, listSpeed(node),
 		listTime("last_state_change_time", node.StateChanged), listTime("last_used_time", node.LastUsed))
 }
 

@@ -25,12 +25,13 @@ func nodeObject() object[pbs.Node] {
 			{"Priority", operator, amount(func(n *node) *int { return &n.Priority }, pbs.KindLong, 0, math.MinInt32, math.MaxInt32)},
 			{"comment", operator, comment},
 			{"sharing", manager, field[node]{read: readSharing, write: writeSharing}},
+			{"speed", operator, nodeSpeed()},
 			{"np", operator, nodeCount(pbs.ResCPUs)},
 			{"gpus", operator, nodeCount(pbs.ResGPUs)},
 			{"properties", operator, field[node]{write: writeProperties}},
 			{"note", operator, comment.alias()},
 		},
-		readOnly: "jobs resources_assigned",
+		readOnly: "jobs resources_assigned measured_speed outside_load",
 		dropped:  droppedFromNode(),
 	}
 }
