@@ -14,9 +14,9 @@ import (
 const (
 	sampleInterval = 10 * time.Second
 	// Each report is a write to the servers' log, so there are few: only of a
-	// change in speed by a quarter, and so many samples apart.
-	worthTelling   = 1.25
-	samplesBetween = 3
+	// change in speed by a quarter, that has lasted so many samples.
+	worthTelling  = 1.25
+	samplesToTell = 3
 	// Below negligible, load is reported as none.
 	negligible = 0.1
 )
@@ -43,7 +43,8 @@ func (r reading) rivals(earlier reading) float64 {
 type outlook struct {
 	forecaster predict.Forecaster
 	told       float64
-	untold     int
+	// untold counts the latest samples, in a row, after which told was out of date.
+	untold int
 }
 
 // add returns the load to report, in percent, if there is news.
@@ -54,7 +55,10 @@ func (o *outlook) add(rivals float64) (percent int, news bool) {
 		forecast = 0
 	}
 	change := (1 + max(forecast, o.told)) / (1 + min(forecast, o.told))
-	if o.untold++; o.untold < samplesBetween || change < worthTelling && (forecast > 0 || o.told == 0) {
+	if o.untold++; change < worthTelling && (forecast > 0 || o.told == 0) {
+		o.untold = 0
+	}
+	if o.untold < samplesToTell {
 		return 0, false
 	}
 	o.told, o.untold = forecast, 0
