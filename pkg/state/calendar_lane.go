@@ -106,6 +106,15 @@ func (l *lane) freeAt(at, now pbs.Time, free amounts) {
 	}
 }
 
+// giveBack adds what some of the jobs take now.
+func (l *lane) giveBack(gone func(*pbs.Job) bool, free amounts) {
+	for _, s := range l.stays {
+		if gone(s.job) {
+			free.add(s.now, +1)
+		}
+	}
+}
+
 // deductBookings lowers what is free at the start of a period to the least that
 // is free at any time in it. Jobs only end, so that is at some step.
 func (l *lane) deductBookings(period pbs.Period, now pbs.Time, free amounts) {

@@ -21,6 +21,8 @@ type Fitting struct {
 	// SpareCPUs, if set, adjusts a node's free CPUs: up for those of jobs that
 	// could be suspended, down for those that are promised to another job.
 	SpareCPUs func(*Host) int64
+	// Gone, if set, picks active jobs to imagine away.
+	Gone func(*pbs.Job) bool
 	// Idle imagines every node in service and without jobs or bookings.
 	Idle bool
 	// Unbooked leaves bookings out.
@@ -90,7 +92,10 @@ func (f *search) shortPool() (short *pool, left int64) {
 			continue
 		}
 		free := f.scratch[:1]
-		if p.freeAt(f.period.From, f.Now, free); !f.Unbooked {
+		if p.freeAt(f.period.From, f.Now, free); f.Gone != nil {
+			p.giveBack(f.Gone, free)
+		}
+		if !f.Unbooked {
 			p.deductBookings(f.period, f.Now, free)
 		}
 		if free[0] < drawn {
@@ -200,6 +205,9 @@ func (f *search) free(host *Host) amounts {
 		if host.freeAt(f.period.From, f.Now, free); f.SpareCPUs != nil {
 			free[cpuColumn] += f.SpareCPUs(host)
 		}
+		if f.Gone != nil {
+			host.giveBack(f.Gone, free)
+		}
 		if !f.Unbooked {
 			host.deductBookings(f.period, f.Now, free)
 		}
@@ -216,7 +224,7 @@ func (f *search) free(host *Host) amounts {
 // room is how many more of the chunks the node can hold.
 func (f *search) room(host *Host, d *demand) int64 {
 	// Most nodes of a busy cluster fail this first test.
-	if host.FreeCPUs() < d.takes[cpuColumn] && f.period.From <= f.Now && !f.Idle && f.SpareCPUs == nil {
+	if host.FreeCPUs() < d.takes[cpuColumn] && f.period.From <= f.Now && !f.Idle && f.SpareCPUs == nil && f.Gone == nil {
 		return 0
 	}
 	free := f.free(host)

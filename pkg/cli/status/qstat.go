@@ -16,6 +16,7 @@ import (
 type qstatOptions struct {
 	// What to show.
 	queues, queueLimits, server, wait bool
+	why                               bool
 	resources                         bool
 
 	// Which jobs.
@@ -41,6 +42,7 @@ Exit status: 153 for an unknown job, 35 for a finished one without -x, 255 if th
 server cannot be reached. With --wait, 1 if any job failed or was deleted.`)
 	command.Example = `  qstat -s -u alice       alice's jobs, and why they wait
   qstat -xf 12            everything about job 12, even if it has finished
+  qstat --why 12          its place in line, what it lacks, and who has that
   qstat -f -F json workq
   qstat --wait 12 '13[]'`
 	options := new(qstatOptions)
@@ -51,6 +53,9 @@ server cannot be reached. With --wait, 1 if any job failed or was deleted.`)
 		}
 		if options.wait {
 			return waitForJobs(command, operands)
+		}
+		if options.why {
+			return explainJobs(command, operands, options.format.name == formatJSON)
 		}
 		client, err := cli.Connect()
 		if err != nil {
@@ -94,12 +99,17 @@ func (o *qstatOptions) declare(flags *pflag.FlagSet) {
 	flags.BoolVarP(&o.queueLimits, "queue-limits", "q", false, "show queues with their limits")
 	flags.BoolVar(&o.resources, "resources", false, "show the named resources, or all: how much is available, where, and which jobs lack it")
 	flags.BoolVarP(&o.server, "server", "B", false, "show the server")
+	flags.BoolVar(&o.why, "why", false, "the whole story of why the named jobs wait; takes -F json")
 	flags.BoolVar(&o.wait, "wait", false, "wait until the named jobs have ended")
 }
 
 // check refuses flags that would have no effect, or that contradict each other.
 func (o *qstatOptions) check(flags *pflag.FlagSet) (err error) {
 	switch {
+	case o.why && o.format.name == formatDSV:
+		return conflict("--why takes no option but -F json")
+	case o.why:
+		return cmp.Or(onlyWith(flags, "--why", "F"), o.format.check(flags))
 	case o.resources:
 		return cmp.Or(onlyWith(flags, "--resources", "FD"), o.format.check(flags))
 	case o.wait:
