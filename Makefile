@@ -9,6 +9,7 @@ RACE := $(if $(shell command -v "$$(go env CC)"),-race)
 # cmd/qsub holds every user command, and acts by the name it is called by.
 LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg \
 	qpeek qfetch pbs_files \
+	pbs_rsub pbs_rstat pbs_ralter pbs_rdel \
 	qstart qstop qenable qdisable qterm qmgr pbsnodes tracejob \
 	qshell pbsdsh pbs_tmrsh pbs_rsh pbs_attach pbs_release_nodes pbs_agent
 

@@ -14,6 +14,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/cli/inside"
 	"github.com/peerbatch/peerbatch/pkg/cli/output"
 	"github.com/peerbatch/peerbatch/pkg/cli/qmgr"
+	"github.com/peerbatch/peerbatch/pkg/cli/reserve"
 	"github.com/peerbatch/peerbatch/pkg/cli/status"
 	"github.com/peerbatch/peerbatch/pkg/cli/submit"
 )
@@ -32,6 +33,10 @@ var commands = []struct {
 	{"qselect", status.Qselect},
 	{"pbsnodes", status.Pbsnodes},
 	{"tracejob", status.Tracejob},
+	{"pbs_rstat", status.Rstat},
+	{"pbs_rsub", reserve.Rsub},
+	{"pbs_ralter", reserve.Ralter},
+	{"pbs_rdel", reserve.Rdel},
 	{"qdel", control.Qdel},
 	{"qhold", control.Qhold},
 	{"qrls", control.Qrls},

@@ -15,6 +15,10 @@ type record []byte
 // appendRecord adds MM/DD/YYYY HH:MM:SS;TYPE;ID;TEXT and a newline.
 func appendRecord(line []byte, server string, event pbs.Event) []byte {
 	r := record(event.Time.Local().AppendFormat(line, "01/02/2006 15:04:05;"))
+	if event.Reservation != nil {
+		r.reservation(server, event)
+		return append(bytes.TrimRight(r, " "), '\n')
+	}
 	r = append(r, string(event.Kind)+";"+event.Job.ID.At(server)+";"...)
 	switch job := event.Job; event.Kind {
 	case pbs.EventQueued:

@@ -112,7 +112,7 @@ func (r *Request) addMoab(option Option, value string) error {
 		case key == "gres":
 			fix = "write -l nodes=1:gpus=N for GPUs, or -l NAME=COUNT for a resource of this site"
 		case key == "advres" || key == "flags" && strings.Contains(strings.ToLower(argument), "advres"):
-			fix = "there are no reservations, so leave it out"
+			fix = "submit into a reservation with -q and its queue, such as -q R12"
 		}
 		return option.Illegal("Moab's x=%s is not supported; %s", printable(extension), fix)
 	}

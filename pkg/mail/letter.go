@@ -17,9 +17,11 @@ const maxLineBytes = 900
 
 // letter is one mail about one job, with the settings of its moment.
 type letter struct {
-	job  string
-	from string
-	to   []string
+	// subject is empty for a job, and otherwise says what else the id names.
+	subject string
+	job     string
+	from    string
+	to      []string
 	// refused holds the addresses that get no mail.
 	refused []string
 	body    string
@@ -31,6 +33,9 @@ type letter struct {
 func wanted(event pbs.Event) bool {
 	if event.NoMail {
 		return false
+	}
+	if event.Reservation != nil {
+		return wantedOfReservation(event)
 	}
 	job := event.Job
 	asked := func(points string) bool { return strings.ContainsAny(cmp.Or(job.Spec.MailPoints, "a"), points) }
@@ -99,6 +104,10 @@ func body(id string, event pbs.Event) string {
 			}
 		}
 	}
+	return joinLines(lines)
+}
+
+func joinLines(lines []string) string {
 	var text strings.Builder
 	for _, line := range lines {
 		if line != "" {
@@ -161,7 +170,7 @@ func (l letter) message() (*gomail.Msg, error) {
 	if err := message.To(l.to...); err != nil {
 		return nil, err
 	}
-	message.Subject("PBS JOB " + l.job)
+	message.Subject(cmp.Or(l.subject, "PBS JOB") + " " + l.job)
 	message.SetDateWithValue(l.date.Local())
 	message.SetGenHeader("Auto-Submitted", "auto-generated")
 	// Quoted-printable shows mail filters Exit_status=3D0, so ASCII goes as it is.

@@ -58,14 +58,14 @@ func (s *Sender) Notify(config *pbs.Config, events []pbs.Event) {
 		if !wanted(event) {
 			continue
 		}
-		id := event.Job.ID.At(config.Name)
-		to, refused := recipients(event.Job.Spec, settings.Domain)
-		from := qualify(cmp.Or(settings.From, "adm"), cmp.Or(settings.Domain, config.Name))
+		l, spec := about(config.Name, event)
+		l.to, l.refused = recipients(spec, settings.Domain)
+		l.from, l.date, l.via = qualify(cmp.Or(settings.From, "adm"), cmp.Or(settings.Domain, config.Name)), event.Time, settings
 		select {
-		case s.queue <- letter{job: id, from: from, to: to, refused: refused, body: body(id, event), date: event.Time, via: settings}:
+		case s.queue <- l:
 		default:
 			if s.dropped.Add(1) == 1 {
-				s.log.Warn("the mail queue is full, so mail is being dropped", "job", id, "queued", queueLength)
+				s.log.Warn("the mail queue is full, so mail is being dropped", "job", l.job, "queued", queueLength)
 			}
 		}
 	}

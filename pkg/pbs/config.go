@@ -15,12 +15,21 @@ type Config struct {
 	Peers []*Peer `json:"peers,omitzero"`
 }
 
-// Queue returns the named queue, or nil.
+// Queue returns the named queue, or nil. Reservations come and go without a
+// change of settings, so any name that could be one's gives an open queue.
 func (c *Config) Queue(name string) *Queue {
 	if at := slices.IndexFunc(c.Queues, func(q *Queue) bool { return q.Name == name }); at >= 0 {
 		return c.Queues[at]
 	}
+	if NamesReservation(name) {
+		return reservationQueue(name)
+	}
 	return nil
+}
+
+// Defines reports whether Queues has one of that name.
+func (c *Config) Defines(queue string) bool {
+	return slices.ContainsFunc(c.Queues, func(q *Queue) bool { return q.Name == queue })
 }
 
 // Resource finds a built-in or site-defined resource by its exact name.
@@ -69,6 +78,9 @@ type Server struct {
 	// FirstJobNumber is next_job_number: no later job gets a lower one.
 	FirstJobNumber uint64 `json:"first_job_number,omitzero"`
 	Mail           Mail   `json:"mail,omitzero"`
+
+	Reservations ReservationRules `json:"reservations,omitzero"`
+
 	// Hook is submit_hook: the site's program that sees each new or changed job.
 	Hook        string   `json:"hook,omitzero"`
 	HookTimeout Duration `json:"hook_timeout"`
@@ -111,6 +123,8 @@ type Queue struct {
 	Started       bool `json:"started,omitzero"`
 	Priority      int  `json:"priority,omitzero"`
 	FromRouteOnly bool `json:"from_route_only,omitzero"`
+	// Reserved marks a reservation's queue, which only listings have among Queues.
+	Reserved bool `json:"reserved,omitzero"`
 	// KillDelay is nil for DefaultKillDelay.
 	KillDelay *Duration `json:"kill_delay,omitzero"`
 	// PeerExport lets approved peers pull the waiting jobs.

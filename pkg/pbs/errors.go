@@ -10,49 +10,50 @@ type Code int
 
 // The error numbers that PBS clients know.
 const (
-	ErrUnknownJob        Code = 15001
-	ErrUnknownAttribute  Code = 15002
-	ErrReadOnly          Code = 15003
-	ErrInvalidRequest    Code = 15004
-	ErrUnauthorized      Code = 15007
-	ErrHostDenied        Code = 15008
-	ErrSystem            Code = 15010
-	ErrUnknownSignal     Code = 15013
-	ErrBadValue          Code = 15014
-	ErrJobRunning        Code = 15015
-	ErrBadState          Code = 15016
-	ErrUnknownQueue      Code = 15018
-	ErrQueueDisabled     Code = 15021
-	ErrQueueDenied       Code = 15022
-	ErrBadUser           Code = 15023
-	ErrQueueExists       Code = 15025
-	ErrBusy              Code = 15027
-	ErrUnknownResource   Code = 15035
-	ErrResourceLimit     Code = 15036
-	ErrNoDefaultQueue    Code = 15037
-	ErrNotRerunnable     Code = 15038
-	ErrNoRoute           Code = 15039
-	ErrUnavailable       Code = 15044
-	ErrBadGroup          Code = 15045
-	ErrQueueFull         Code = 15046
-	ErrBadDependency     Code = 15054
-	ErrUnknownNode       Code = 15062
-	ErrNodeExists        Code = 15071
-	ErrBadTime           Code = 15086
-	ErrBadNodeSpec       Code = 15089
-	ErrArraySize         Code = 15107
-	ErrNotChunkResource  Code = 15108
-	ErrMixedSelect       Code = 15109
-	ErrNodesWithSelect   Code = 15110
-	ErrPlaceNeedsSelect  Code = 15111
-	ErrDuplicateResource Code = 15116
-	ErrHookRefused       Code = 15136
-	ErrJobFinished       Code = 15139
-	ErrNoHistory         Code = 15140
-	ErrMixedLimits       Code = 15141
-	ErrEntityLimit       Code = 15142
-	ErrSubjobFinished    Code = 15159
-	ErrScriptSize        Code = 15175
+	ErrUnknownJob         Code = 15001
+	ErrUnknownAttribute   Code = 15002
+	ErrReadOnly           Code = 15003
+	ErrInvalidRequest     Code = 15004
+	ErrUnauthorized       Code = 15007
+	ErrHostDenied         Code = 15008
+	ErrSystem             Code = 15010
+	ErrUnknownSignal      Code = 15013
+	ErrBadValue           Code = 15014
+	ErrJobRunning         Code = 15015
+	ErrBadState           Code = 15016
+	ErrUnknownQueue       Code = 15018
+	ErrQueueDisabled      Code = 15021
+	ErrQueueDenied        Code = 15022
+	ErrBadUser            Code = 15023
+	ErrQueueExists        Code = 15025
+	ErrBusy               Code = 15027
+	ErrUnknownResource    Code = 15035
+	ErrResourceLimit      Code = 15036
+	ErrNoDefaultQueue     Code = 15037
+	ErrNotRerunnable      Code = 15038
+	ErrNoRoute            Code = 15039
+	ErrUnavailable        Code = 15044
+	ErrBadGroup           Code = 15045
+	ErrQueueFull          Code = 15046
+	ErrBadDependency      Code = 15054
+	ErrUnknownNode        Code = 15062
+	ErrNodeExists         Code = 15071
+	ErrUnknownReservation Code = 15084
+	ErrBadTime            Code = 15086
+	ErrBadNodeSpec        Code = 15089
+	ErrArraySize          Code = 15107
+	ErrNotChunkResource   Code = 15108
+	ErrMixedSelect        Code = 15109
+	ErrNodesWithSelect    Code = 15110
+	ErrPlaceNeedsSelect   Code = 15111
+	ErrDuplicateResource  Code = 15116
+	ErrHookRefused        Code = 15136
+	ErrJobFinished        Code = 15139
+	ErrNoHistory          Code = 15140
+	ErrMixedLimits        Code = 15141
+	ErrEntityLimit        Code = 15142
+	ErrSubjobFinished     Code = 15159
+	ErrScriptSize         Code = 15175
 )
 
 // Text is the message that PBS prints for the code. Tools match on it, so the
@@ -99,6 +100,7 @@ var codeTexts = []struct {
 	{ErrBadDependency, "Invalid Job Dependency"},
 	{ErrUnknownNode, "Unknown node "},
 	{ErrNodeExists, "Node name already exists"},
+	{ErrUnknownReservation, "Unknown Reservation Id"},
 	{ErrBadTime, "Bad time specification(s)"},
 	{ErrBadNodeSpec, "node(s) specification error"},
 	{ErrArraySize, "Array job exceeds server or queue size limit"},

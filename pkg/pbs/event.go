@@ -16,6 +16,16 @@ const (
 	EventResumed   EventKind = "r"
 )
 
+// The events in a reservation's life. It is confirmed again when it is altered or moves.
+const (
+	EventResvRequested EventKind = "U"
+	EventResvConfirmed EventKind = "Y"
+	EventResvBegun     EventKind = "B"
+	EventResvFinished  EventKind = "F"
+	EventResvRemoved   EventKind = "K"
+	EventResvDeleted   EventKind = "k"
+)
+
 // Event is something that happened to a job. The state machine gives the same
 // events each time that it applies the same log.
 type Event struct {
@@ -24,6 +34,8 @@ type Event struct {
 	// Job is the record just after the event. For EventRequeued it is the
 	// record as if the run had been the last, with Run and End.
 	Job *Job
+	// Reservation is set, in place of Job, for an event in a reservation's life.
+	Reservation *Reservation
 	// By is the user@host behind EventDeleted.
 	By string
 	// Reason explains EventAborted.

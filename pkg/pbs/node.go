@@ -48,6 +48,8 @@ type Node struct {
 	Queue    string  `json:"queue,omitzero"`
 	Priority int     `json:"priority,omitzero"`
 	Sharing  Sharing `json:"sharing,omitzero"`
+	// NoReservations is resv_enable = False.
+	NoReservations bool `json:"no_reservations,omitzero"`
 
 	StateChanged Time `json:"state_changed,omitzero"`
 	LastUsed     Time `json:"last_used,omitzero"`

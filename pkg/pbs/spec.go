@@ -67,6 +67,8 @@ type Spec struct {
 	KillDelay *Duration    `json:"kill_delay,omitzero"`
 	Depend    []Dependency `json:"depend,omitzero"`
 
+	// ReserveAtStart is create_resv_from_job.
+	ReserveAtStart bool `json:"reserve_at_start,omitzero"`
 	// Interactive jobs run on the terminal of their qsub, and Display is -X.
 	Interactive bool `json:"interactive,omitzero"`
 	Display     bool `json:"display,omitzero"`

@@ -63,10 +63,12 @@ type ClusterStatus struct {
 // NodeStatus is a node with what runs on it.
 type NodeStatus struct {
 	Node
-	// States are free, job-busy, job-exclusive, busy, offline, down and maintenance.
+	// States are free, job-busy, job-exclusive, resv-exclusive, busy, offline, down and maintenance.
 	States   []string  `json:"states"`
 	Assigned Resources `json:"assigned,omitzero"`
 	Jobs     []NodeJob `json:"jobs,omitzero"`
+	// Reservations has the ids of those that have begun here.
+	Reservations []string `json:"reservations,omitzero"`
 }
 
 // NodeJob is one job's share of a node.

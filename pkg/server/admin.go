@@ -20,6 +20,8 @@ func (l *leader) getCluster(c *call) error {
 	status := pbs.ClusterStatus{Host: l.host, Leader: l.self.Name, SchedulerConnected: l.scheduler.connected()}
 	l.store.Read(func(view store.View) {
 		status.Config, status.NextJobNumber = view.Config(), view.NextJobNumber()
+		status.Config = new(*status.Config)
+		status.Config.Queues = view.Queues()
 		status.Load, status.QueueLoads = view.Loads()
 	})
 	link.Respond(c.w, http.StatusOK, status)

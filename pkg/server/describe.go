@@ -72,7 +72,7 @@ func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	status := &pbs.JobStatus{Job: *job, Server: d.view.Config().Name, Usage: d.usageOf(job), Dependents: d.view.Dependents(job)}
 	status.State, status.Comment = d.shownState(job), d.comment(job)
 	if d.caller.Role < pbs.OperatorRole {
-		d.hideResources(status)
+		status.Spec = withoutInvisible(status.Spec, d.view.Config())
 	}
 	if status.Private = !d.caller.Owns(job.Spec) && d.caller.Role < pbs.ManagerRole; status.Private {
 		// A digest would confirm a guess at the content, and notes quote the script.
@@ -91,14 +91,16 @@ func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	return status
 }
 
-func (d *describer) hideResources(status *pbs.JobStatus) {
-	for _, def := range d.view.Config().Resources {
-		if _, has := status.Spec.Request.List.Get(def.Name); has && def.Invisible() {
-			spec, request := *status.Spec, *status.Spec.Request
-			request.List = request.List.Without(def.Name)
-			spec.Request, status.Spec = &request, &spec
+// withoutInvisible hides the resources that ordinary users may not see.
+func withoutInvisible(spec *pbs.Spec, config *pbs.Config) *pbs.Spec {
+	for _, def := range config.Resources {
+		if _, has := spec.Request.List.Get(def.Name); has && def.Invisible() {
+			spec = new(*spec)
+			spec.Request = new(*spec.Request)
+			spec.Request.List = spec.Request.List.Without(def.Name)
 		}
 	}
+	return spec
 }
 
 // addHome looks up the home directory if the job's paths may need it. That can

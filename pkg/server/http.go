@@ -39,6 +39,8 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathJobs:          exchange(l.submit),
 		"POST " + api.PathActions:       exchange(l.act),
 		"POST " + api.PathManage:        exchange(l.manage),
+		"POST " + api.PathReservations:  exchange(l.reserve),
+		"GET " + api.PathReservations:   l.reading(l.getReservations),
 		"POST " + api.PathTerminate:     exchange(l.terminate),
 		"POST " + api.PathGuests:        exchange(l.admitGuest),
 		"POST " + api.PathAttach:        exchange(l.attach),

@@ -85,6 +85,9 @@ func (s *State) checkAccess(job *pbs.Job, queue *pbs.Queue, how entry) error {
 	if queue.FromRouteOnly && len(how.via) == 0 {
 		return pbs.ErrQueueDenied.Because("queue %s takes jobs only from a routing queue: leave out -q, or name that queue", queue.Name).For("queue")
 	}
+	if err := s.checkGuest(job, queue); err != nil {
+		return err
+	}
 	for _, level := range s.levels(queue) {
 		switch rules := level.rules; {
 		case rules.Hosts.Enabled && !rules.Hosts.Entries.AdmitsHost(spec.Host):
@@ -121,8 +124,8 @@ func (s *State) fitToQueue(job *pbs.Job, queue *pbs.Queue, privileged bool) (*pb
 	if queue.Type == "" {
 		return nil, pbs.ErrQueueDisabled.Because("queue %s has no queue_type yet", queue.Name).For("queue")
 	}
-	if privileged {
-		return job, nil
+	if err := s.checkEntry(job); err != nil || privileged {
+		return job, err
 	}
 	if err := s.checkRoom(job); err != nil {
 		return nil, err

@@ -59,6 +59,9 @@ func (a *acting) alter(job *pbs.Job) error {
 	}
 	// The server goes by the walltime to know that a silent node's run is over.
 	if altered.Spec.Request.Walltime() != job.Spec.Request.Walltime() {
+		if err := a.mayRetime(a.records(target{job: job}), altered.Spec); err != nil {
+			return err
+		}
 		for _, record := range a.records(target{job: job}) {
 			if record.State.Active() && !a.Host(record.Run.Node()).Up {
 				return pbs.ErrUnavailable.Because("node %s is not connected, so it cannot be told the new walltime", record.Run.Node())
@@ -127,6 +130,11 @@ func (a *acting) withSettings(job *pbs.Job, settings []pbs.Setting) (*pbs.Job, e
 			if spec.Request, err = retimed(old.Request, spec.Request, settings, privileged); err != nil {
 				return nil, err
 			}
+		}
+	}
+	if spec.Request != old.Request && !underWay(job) {
+		if err := a.checkEntry(job); err != nil {
+			return nil, err
 		}
 	}
 	if counted := spec.Request != old.Request || spec.Group() != old.Group() || spec.Project != old.Project; counted && !privileged && !underWay(job) {

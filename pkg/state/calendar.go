@@ -24,6 +24,8 @@ type calendar struct {
 	lastTurn uint64
 	// pencilled are the bookings of a rehearsal.
 	pencilled []*Booking
+
+	reservations reservations
 }
 
 // turn is a change in the number of free CPUs. The number is an upper bound,
@@ -39,7 +41,7 @@ func newCalendar(config *pbs.Config) calendar {
 	return calendar{
 		hosts:   hosts{byName: map[string]*Host{}, tied: map[string]int{}},
 		columns: columnsOf(config), tenancies: map[pbs.RunID]*tenancy{}, bookings: map[*Booking]struct{}{},
-		turns: btree.NewG(treeDegree, earlier),
+		turns: btree.NewG(treeDegree, earlier), reservations: newReservations(),
 	}
 }
 
@@ -73,11 +75,11 @@ func (c *calendar) configure(config *pbs.Config) {
 	for _, host := range c.ordered {
 		host.columns, host.lane = columns, lane{has: columns.capacity(host.Has), used: make(amounts, len(columns))}
 	}
-	for _, job := range jobs {
-		c.moveIn(job)
-	}
 	for _, booking := range bookings {
 		c.book(booking, +1)
+	}
+	for _, job := range jobs {
+		c.moveIn(job)
 	}
 }
 
@@ -126,6 +128,8 @@ type tenancy struct {
 	// stays has one for each of hosts, and then those in pools.
 	stays []stay
 	hosts []*Host
+	// inside is the reservation that the job is in, if any.
+	inside *reserved
 }
 
 // LatestEnd is when an active job will have ended, if it is not suspended for
@@ -190,10 +194,13 @@ func (c *calendar) moveIn(job *pbs.Job) {
 		cpus += s.now[cpuColumn]
 	}
 	for _, p := range c.pools {
-		if drawn := (amounts{p.drawnBy(job.Queue, job.Spec.Request)}); drawn[0] > 0 {
+		if drawn := (amounts{p.drawnBy(c.homeOf(job.Queue), job.Spec.Request)}); drawn[0] > 0 {
 			t.stays = append(t.stays, stay{tenancy: t, now: drawn, later: drawn})
 			p.admit(&t.stays[len(t.stays)-1])
 		}
+	}
+	if r := c.reservations.of(job.Queue); r != nil {
+		c.lodge(t, r)
 	}
 	c.markSlots(run, true)
 	t.end, c.tenancies[run.ID] = c.addTurn(t.until, cpus), t
@@ -221,6 +228,8 @@ type Booking struct {
 	// Nodes has a node for each chunk. One that does not exist is left out.
 	Nodes     []string
 	Exclusive bool
+	// Whole has the nodes that are held exclusively if not all are, sorted.
+	Whole []string
 	// Queue is whose pools are drawn on, besides the server's.
 	Queue string
 
@@ -228,6 +237,8 @@ type Booking struct {
 	portions []portion
 	turns    []turn
 	pencil   bool
+	// places has the index in portions of each node of a reservation.
+	places map[*Host]int
 }
 
 // book enters a booking (sign +1), or takes that very one out again (-1).
@@ -241,6 +252,7 @@ func (c *calendar) book(b *Booking, sign int) {
 			b.turns = []turn{c.addTurn(b.From, -cpus), c.addTurn(b.To, cpus)}
 		} else {
 			b.turns = []turn{c.addTurn(b.To, 0)}
+			b.markPortions()
 		}
 		c.bookings[b] = struct{}{}
 	} else {

@@ -17,6 +17,16 @@ func (a amounts) add(other amounts, times int64) {
 	}
 }
 
+// raise lifts each amount to at least the other's, and reports whether any rose.
+func (a amounts) raise(other amounts) (rose bool) {
+	for column, amount := range other {
+		if amount > a[column] {
+			a[column], rose = amount, true
+		}
+	}
+	return rose
+}
+
 // lane is the calendar of one thing that jobs use up: a node, or the pool of a
 // queue or the server.
 type lane struct {
@@ -40,6 +50,8 @@ type stay struct {
 	// now and later differ for a suspended job that is to get its CPUs back.
 	now, later amounts
 	cpus       int64
+	// lent is the part of now that the job's reservation has booked.
+	lent amounts
 	// place is the stay's index in its lane.
 	place int
 }
@@ -112,11 +124,18 @@ func (l *lane) deductBookings(period pbs.Period, now pbs.Time, free amounts) {
 	if !l.hasBookings() {
 		return
 	}
-	free.add(l.bookedAt(period.From), -1)
-	var then amounts
+	atStart := l.bookedAt(period.From)
+	if free.add(atStart, -1); period.From <= now {
+		l.credit(atStart, free)
+	}
+	var then, peak amounts
 	l.booked.AscendRange(step{at: period.From + 1}, step{at: period.To}, func(s step) bool {
 		if then == nil {
-			then = make(amounts, len(free))
+			then, peak = make(amounts, len(free)), make(amounts, len(free))
+		}
+		// A step that books no more than an earlier one leaves at least as much.
+		if !peak.raise(s.booked) {
+			return true
 		}
 		l.freeAt(s.at, now, then)
 		for column := range free {

@@ -15,6 +15,8 @@ type Changes struct {
 	Nodes  []NodeChange
 	Jobs   []JobChange
 	Events []pbs.Event
+
+	Reservations []ReservationChange
 	// Lessons change run-time histories, and Accounts the usage for fair share.
 	Lessons  []Lesson
 	Accounts []fairshare.Account
@@ -36,6 +38,8 @@ type NodeChange struct {
 	Node *pbs.Node `json:"node,omitzero"`
 	// onlyUse marks a change of last_used_time alone, which no mirror needs.
 	onlyUse bool
+	// resized marks a change in what the node has.
+	resized bool
 }
 
 // Content is a script or an environment.
@@ -53,8 +57,10 @@ func (s *State) put(job *pbs.Job) {
 }
 
 func (s *State) putNode(name string, node *pbs.Node) {
+	old := s.Host(name)
+	resized := old != nil && node != nil && !(slices.Equal(old.Detected, node.Detected) && slices.Equal(old.Configured, node.Configured))
 	s.calendar.putNode(name, node)
-	s.changes.Nodes = append(s.changes.Nodes, NodeChange{Name: name, Node: node})
+	s.changes.Nodes = append(s.changes.Nodes, NodeChange{Name: name, Node: node, resized: resized})
 }
 
 func (s *State) putConfig(config *pbs.Config) {
@@ -103,6 +109,8 @@ type Update struct {
 	Counters *Counters    `json:"counters,omitzero"`
 	Config   *pbs.Config  `json:"config,omitzero"`
 	Nodes    []NodeChange `json:"nodes,omitzero"`
+	// Reservations change when one begins or ends, too.
+	Reservations []ReservationChange `json:"reservations,omitzero"`
 	// Jobs may lack a Spec that the receiver has already, in the same job or
 	// in its array.
 	Jobs []*pbs.Job `json:"jobs,omitzero"`
@@ -118,10 +126,11 @@ type Update struct {
 
 // Update is what a mirror needs of the changes, or nil if it needs nothing.
 func (c *Changes) Update() *Update {
-	if c.Config == nil && len(c.Nodes) == 0 && len(c.Jobs) == 0 && len(c.Lessons)+len(c.Accounts) == 0 {
+	if c.Config == nil && len(c.Nodes)+len(c.Reservations) == 0 && len(c.Jobs) == 0 && len(c.Lessons)+len(c.Accounts) == 0 {
 		return nil
 	}
 	u := &Update{Config: c.Config, Jobs: slices.Grow([]*pbs.Job(nil), len(c.Jobs))}
+	u.Reservations = c.Reservations
 	for _, change := range c.Nodes {
 		if !change.onlyUse {
 			u.Nodes = append(u.Nodes, change)
@@ -163,6 +172,7 @@ func (s *State) Load(update *Update) []JobChange {
 	for _, member := range update.Members {
 		s.loadMember(member.Name, member)
 	}
+	gone := s.loadReservations(update.Reservations)
 	changes := make([]JobChange, len(update.Jobs))
 	for i, job := range update.Jobs {
 		old := s.Job(job.ID)
@@ -180,6 +190,9 @@ func (s *State) Load(update *Update) []JobChange {
 		s.swap(old, job)
 		changes[i] = JobChange{Old: old, New: job}
 	}
+	for _, id := range gone {
+		s.forgetReservation(id)
+	}
 	return changes
 }
 
@@ -190,6 +203,9 @@ func (s *State) Dump() []*Update {
 	updates := []*Update{{Counters: &counters, Config: s.config}}
 	for _, host := range s.Hosts() {
 		updates[0].Nodes = append(updates[0].Nodes, NodeChange{Name: host.Name, Node: host.Node})
+	}
+	for _, record := range s.Reservations() {
+		updates = append(updates, &Update{Reservations: []ReservationChange{{record.ID, record}}})
 	}
 	for job := range s.JobsFrom(pbs.JobID{}) {
 		if len(updates[len(updates)-1].Jobs) == jobsPerUpdate {

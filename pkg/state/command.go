@@ -24,7 +24,8 @@ type Command struct {
 	Report   *Report        `json:"report,omitzero"`
 	GiveUp   *GiveUp        `json:"give_up,omitzero"`
 
-	Usage *fairshare.Edit `json:"usage,omitzero"`
+	Usage   *fairshare.Edit `json:"usage,omitzero"`
+	Reserve *pbs.Reserve    `json:"reserve,omitzero"`
 
 	// Rulings go with Act, by the jobs' sequence numbers.
 	Rulings      map[uint64]Ruling `json:"rulings,omitzero"`
@@ -42,6 +43,8 @@ type Outcome struct {
 	Refusal *pbs.Error `json:"refusal,omitzero"`
 	// Job is the id that a submission got.
 	Job pbs.JobID `json:"job,omitzero"`
+	// Verdict answers a Reserve.
+	Verdict *pbs.Verdict `json:"verdict,omitzero"`
 	// Failures are the operands that an action did not apply to.
 	Failures []pbs.Failure `json:"failures,omitzero"`
 	// Recipients are the runs that a signal or message is to go to.
@@ -72,6 +75,8 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		outcome, err = s.act(command.Caller, command.Act, command.Rulings)
 	case command.Manage != nil:
 		outcome.Notes, err = s.manage(command.Caller, command.Manage)
+	case command.Reserve != nil:
+		outcome.Verdict, err = s.reserve(command.Caller, command.Reserve)
 	case command.Usage != nil:
 		err = s.editUsage(command.Caller, command.Usage)
 	case command.Plan != nil:
@@ -98,6 +103,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	outcome.Refusal = pbs.AsError(err)
 	s.settle()
 	s.routeWaitingJobs()
+	s.tendReservations()
 	s.remember(earlier, lastKnown)
 	s.keepReceipt(command, outcome)
 	changes := s.changes

@@ -44,6 +44,8 @@ func (a *acting) signal(job *pbs.Job) error {
 		return pbs.ErrBadState.Because("it is not suspended")
 	case (by == pbs.ByMaintenance) != (name == adminResumeSignal):
 		return pbs.ErrBadState.Because("admin-suspend is undone by admin-resume, and suspend by resume")
+	case a.mayResume(job) != nil:
+		a.suspend(job, pbs.ByScheduler, byServer, "Job released by "+a.caller.String()+", and waiting, as "+pbs.AsError(a.mayResume(job)).Detail)
 	case a.resumeIfRoom(job, byServer) != nil:
 		a.suspend(job, pbs.ByScheduler, byServer, "Job released by "+a.caller.String()+", and waiting for its CPUs")
 	}
@@ -133,6 +135,9 @@ func (a *acting) runNow(job *pbs.Job) error {
 		return pbs.ErrBadState.Because("it is in routing queue %s: qmove it first", job.Queue)
 	}
 	nodes, err := a.nodesToRunOn(job)
+	if err == nil {
+		err = a.mayStartOn(job, nodes)
+	}
 	if err != nil {
 		return err
 	}

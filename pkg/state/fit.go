@@ -40,6 +40,8 @@ type search struct {
 	// taken is what the chunks placed so far use on each node.
 	taken   map[*Host]amounts
 	scratch amounts
+	// inside is the reservation that the job is in, if any.
+	inside *reserved
 }
 
 func (s *State) newSearch(job *pbs.Job, fitting Fitting) *search {
@@ -48,12 +50,16 @@ func (s *State) newSearch(job *pbs.Job, fitting Fitting) *search {
 	if fitting.Hosts == nil {
 		fitting.Hosts = s.Hosts()
 	}
-	return &search{
+	f := &search{
 		Fitting: fitting, state: s, job: job, request: request,
 		period:  pbs.Period{From: from, To: from.Add(cmp.Or(fitting.Length, request.Longest()))},
 		demands: s.calendar.columns.demands(request), scratch: make(amounts, len(s.calendar.columns)),
 		queueHasNodes: s.calendar.tied[job.Queue] > 0,
 	}
+	if r := s.calendar.reservations.of(job.Queue); r != nil {
+		f.confine(r)
+	}
+	return f
 }
 
 // Fit finds a node for each of a job's chunks, first fit. It returns nil if
@@ -85,13 +91,16 @@ func (f *search) fit() []string {
 // shortPool finds a pool that lacks what the job draws, and what it has left.
 func (f *search) shortPool() (short *pool, left int64) {
 	for _, p := range f.state.calendar.pools {
-		drawn := p.drawnBy(f.job.Queue, f.request)
+		drawn := p.drawnBy(f.state.calendar.homeOf(f.job.Queue), f.request)
 		if drawn == 0 || f.Idle {
 			continue
 		}
 		free := f.scratch[:1]
 		if p.freeAt(f.period.From, f.Now, free); !f.Unbooked {
 			p.deductBookings(f.period, f.Now, free)
+		}
+		if r := f.inside; r != nil {
+			f.freeInShare(&p.lane, amounts{p.drawnBy(r.Home, r.Spec.Request)}, free)
 		}
 		if free[0] < drawn {
 			return p, max(free[0], 0)
@@ -184,6 +193,9 @@ func (f *search) hardestFirst(hosts []*Host) []demand {
 
 // serves reports whether the node is one of those for the job's queue.
 func (f *search) serves(host *Host) bool {
+	if f.inside != nil {
+		return f.inside.present().shareOf(host) != nil
+	}
 	return host.Queue == f.job.Queue || host.Queue == "" && !f.queueHasNodes
 }
 
@@ -203,6 +215,9 @@ func (f *search) free(host *Host) amounts {
 		if !f.Unbooked {
 			host.deductBookings(f.period, f.Now, free)
 		}
+	}
+	if f.inside != nil {
+		f.freeInside(host, free)
 	}
 	if free[seatColumn] < seats(host.ExclusiveFor(f.request.Place)) {
 		return nil

@@ -86,6 +86,15 @@ func (s *State) startRun(job *pbs.Job, nodes []string, id pbs.RunID, at pbs.Time
 	if job.ID.IsSubjob() {
 		s.noteSubjobStart(job)
 	}
+	run := s.newRun(job, nodes, id, at)
+	job = edit(job)
+	job.State, job.Run, job.Comment = pbs.Running, run, ""
+	job.RunCount++
+	s.put(job)
+	s.emit(pbs.EventStarted, job)
+}
+
+func (s *State) newRun(job *pbs.Job, nodes []string, id pbs.RunID, at pbs.Time) *pbs.Run {
 	run := &pbs.Run{ID: id, Started: at, Slots: make([]pbs.Slot, len(nodes))}
 	next := map[*Host]int{}
 	for number, name := range nodes {
@@ -94,11 +103,7 @@ func (s *State) startRun(job *pbs.Job, nodes []string, id pbs.RunID, at pbs.Time
 		next[host] = run.Slots[number].Index + 1
 		run.Exclusive = run.Exclusive || host.ExclusiveFor(job.Spec.Request.Place)
 	}
-	job = edit(job)
-	job.State, job.Run, job.Comment = pbs.Running, run, ""
-	job.RunCount++
-	s.put(job)
-	s.emit(pbs.EventStarted, job)
+	return run
 }
 
 func (s *State) suspend(job *pbs.Job, by pbs.Suspender, source, why string) {

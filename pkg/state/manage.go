@@ -23,6 +23,9 @@ func (s *State) manage(caller pbs.Caller, directive *pbs.Directive) (notes []str
 	if caller.Role < confattr.RoleNeeded(directive) {
 		return nil, pbs.ErrUnauthorized.Err()
 	}
+	if directive.Object == pbs.QueueObject && s.calendar.reservations.of(directive.Name) != nil {
+		return nil, pbs.ErrInvalidRequest.Because("%s is the queue of a reservation: use pbs_ralter or pbs_rdel", directive.Name)
+	}
 	if directive.Object == pbs.NodeObject {
 		return s.manageNode(directive)
 	}
@@ -41,7 +44,15 @@ func (s *State) manage(caller pbs.Caller, directive *pbs.Directive) (notes []str
 // the jobs and nodes that use it.
 func (s *State) checkUnused(next *pbs.Config) error {
 	for _, queue := range s.config.Queues {
-		kept := next.Queue(queue.Name)
+		var kept *pbs.Queue
+		if next.Defines(queue.Name) {
+			kept = next.Queue(queue.Name)
+		}
+		if kept == nil || kept.Type != queue.Type {
+			if id := s.reservationAtHome(queue.Name); id != "" {
+				return pbs.ErrBusy.Because("reservation %s belongs to queue %s: delete it first", id, queue.Name)
+			}
+		}
 		if jobs := s.Counts(queue.Name).Total(); jobs > 0 && (kept == nil || kept.Type != queue.Type) {
 			return pbs.ErrBusy.Because("queue %s has %d jobs: move or delete them first", queue.Name, jobs)
 		}
@@ -71,8 +82,16 @@ func (s *State) userOf(resource string) string {
 			return "node " + host.Name
 		}
 	}
+	asks := func(request *pbs.Request) bool {
+		return has(request.List) || slices.ContainsFunc(request.Chunks, func(c pbs.Chunk) bool { return has(c.Resources) })
+	}
+	for _, record := range s.Reservations() {
+		if asks(record.Spec.Request) {
+			return "reservation " + record.ID.At(s.config.Name)
+		}
+	}
 	for job := range s.JobsFrom(pbs.JobID{}) {
-		if request := job.Spec.Request; has(request.List) || slices.ContainsFunc(request.Chunks, func(c pbs.Chunk) bool { return has(c.Resources) }) {
+		if asks(job.Spec.Request) {
 			return "job " + s.fullID(job.ID)
 		}
 	}

@@ -31,6 +31,8 @@ type meters struct {
 	byQueue map[string][]meter
 	sums    map[gauge]map[string]int64
 	gauges  map[string][]gauge
+	// queueOf gives the queue whose limits count the jobs of a queue, or "" for only the server's.
+	queueOf func(queue string) string
 	// soft has the queues that soft limits apply to.
 	soft map[string][]meter
 }
@@ -41,7 +43,7 @@ func (m *meters) configure(config *pbs.Config) (emptied bool) {
 	server := metersOf(config, "", &config.Server.Rules)
 	m.byQueue, m.gauges, m.soft = map[string][]meter{}, map[string][]gauge{}, map[string][]meter{}
 	needed := map[gauge]map[string]int64{}
-	for _, queue := range config.Queues {
+	for _, queue := range append(slices.Clip(config.Queues), noHome()) {
 		m.byQueue[queue.Name] = append(metersOf(config, queue.Name, &queue.Rules), server...)
 		for _, meter := range m.byQueue[queue.Name] {
 			if !slices.Contains(m.gauges[queue.Name], meter.gauge) {
@@ -99,7 +101,7 @@ func (g gauge) amount(job *pbs.Job) int64 {
 }
 
 func (m *meters) post(job *pbs.Job, sign int) {
-	for _, g := range m.gauges[job.Queue] {
+	for _, g := range m.gauges[m.queueOf(job.Queue)] {
 		sums, name := m.sums[g], g.entity.Of(job.Spec)
 		if sums[name] += int64(sign) * weight(job, g.kind) * g.amount(job); sums[name] == 0 {
 			delete(sums, name)
@@ -131,7 +133,7 @@ type excess struct {
 // exceeded returns the first limit of that kind that has no room for count
 // jobs like this one. With alone, other jobs are left out.
 func (m *meters) exceeded(job *pbs.Job, kind pbs.LimitKind, count int64, alone bool) *excess {
-	for _, meter := range m.byQueue[job.Queue] {
+	for _, meter := range m.byQueue[m.queueOf(job.Queue)] {
 		who, amount := meter.entity.Of(job.Spec), meter.amount(job)
 		if meter.kind != kind || amount <= 0 {
 			continue

@@ -161,7 +161,7 @@ func (s *State) PeerAsHeard(site pbs.Site, source Source) *pbs.Peer {
 // checkPeerQueues refuses settings that delete the queue of a peer's jobs.
 func checkPeerQueues(next *pbs.Config) error {
 	for _, peer := range next.Peers {
-		if peer.Queue != "" && next.Queue(peer.Queue) == nil {
+		if peer.Queue != "" && !next.Defines(peer.Queue) {
 			return pbs.ErrBusy.Because("the jobs of peer %s go to queue %s: change its queue attribute first", peer.Name, peer.Queue)
 		}
 	}

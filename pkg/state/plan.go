@@ -119,6 +119,9 @@ func (s *State) preempt(job *pbs.Job, why string) error {
 	if job == nil || job.State != pbs.Running || job.Run.Ending() {
 		return errJobChanged
 	}
+	if err := s.maySuspend(job, 0); err != nil {
+		return err
+	}
 	s.suspend(job, pbs.ByScheduler, byScheduler, why)
 	return nil
 }
@@ -145,6 +148,9 @@ func (s *State) resumeIfRoom(job *pbs.Job, source string) error {
 		if !host.Up || host.Condition.InUse != "" || min(cpus, host.CPUs()) > host.FreeCPUs() {
 			return errNoRoom
 		}
+	}
+	if err := s.mayResume(job); err != nil {
+		return err
 	}
 	s.resume(job, source)
 	return nil

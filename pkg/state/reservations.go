@@ -179,6 +179,11 @@ func (s *State) loadReservations(changes []ReservationChange) (gone []pbs.Reserv
 	return gone
 }
 
+func (s *State) forgetReservation(id pbs.ReservationID) {
+	s.calendar.swapReservation(id, nil)
+	delete(s.counts, string(id))
+}
+
 func (s *State) emitFor(kind pbs.EventKind, record *pbs.Reservation) *pbs.Event {
 	event := s.emit(kind, nil)
 	event.Reservation = record

@@ -413,8 +413,8 @@ func (v *reserving) draftFromRun(*pbs.Verdict) error {
 		return pbs.ErrBadState.Because("job %s has given nodes back", v.fullID(v.job.ID))
 	}
 	for i, host := range v.calendar.tenancies[run.ID].hosts {
-		if host.NoReservations || host.overbooked(period, v.now, v.calendar.tenancies[run.ID].stays[i].later) {
-			return pbs.ErrUnavailable.Because("node %s is closed to reservations, overbooked or due for maintenance", host.Name)
+		if away(host) != "" || host.overbooked(period, v.now, v.calendar.tenancies[run.ID].stays[i].later) {
+			return pbs.ErrUnavailable.Because("node %s is out of service, closed to reservations or due for maintenance", host.Name)
 		}
 	}
 	if run.Exclusive {

@@ -85,6 +85,7 @@ func (v *reserving) rebook(r *reserved, period pbs.Period, verdict *pbs.Verdict)
 	if v.privileged() || verdict.Denial != "" {
 		return nil
 	}
+	record.Allowed = true
 	return v.checkAllowance(record)
 }
 
@@ -158,22 +159,12 @@ func (v *reserving) placeAgain(r *reserved, verdict *pbs.Verdict) {
 	}
 }
 
-// checkReservedUnused refuses settings that would come between a reservation and its queue, home or resources.
-func (s *State) checkReservedUnused(next *pbs.Config) error {
-	for _, queue := range next.Queues {
-		if s.calendar.reservations.of(queue.Name) != nil {
-			return pbs.ErrQueueExists.Because("%s is the queue of a reservation", queue.Name)
+// reservationAtHome names a reservation that has that home, if any has.
+func (s *State) reservationAtHome(queue string) string {
+	for _, r := range s.calendar.reservations.all() {
+		if r.Home == queue {
+			return r.ID.At(s.config.Name)
 		}
 	}
-	for _, queue := range s.config.Queues {
-		if next.Defines(queue.Name) && next.Queue(queue.Name).Type == queue.Type {
-			continue
-		}
-		for _, r := range s.calendar.reservations.all() {
-			if r.Home == queue.Name {
-				return pbs.ErrBusy.Because("reservation %s belongs to queue %s: delete it first", r.ID.At(s.config.Name), queue.Name)
-			}
-		}
-	}
-	return nil
+	return ""
 }

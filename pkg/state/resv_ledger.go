@@ -128,6 +128,16 @@ func (f *search) freeInside(host *Host, free amounts) {
 	}
 }
 
+// totalOf is how much of a column the node has for jobs of that kind.
+func (f *search) totalOf(host *Host, column int) int64 {
+	if f.inside != nil {
+		if share := f.inside.present().shareOf(host)[column]; share > 0 || !borrowable(host.columns[column].Name) {
+			return share
+		}
+	}
+	return host.has[column]
+}
+
 func borrowable(resource string) bool { return resource == pbs.ResMem || resource == pbs.ResVMem }
 
 // confine keeps a search to the job's reservation.
@@ -298,14 +308,22 @@ func (s *State) maySuspend(job *pbs.Job, due pbs.Time) error {
 	return s.sparesReservations(job, suspended, LatestEnd(job))
 }
 
-// mayRetime refuses a longer walltime with which an active job would break a reservation.
-func (s *State) mayRetime(job *pbs.Job, spec *pbs.Spec) error {
-	if !job.State.Active() || s.ReservationOf(job) != nil {
-		return nil
+// mayRetime refuses a longer walltime with which active jobs would break a reservation.
+func (s *State) mayRetime(jobs []*pbs.Job, spec *pbs.Spec) error {
+	for _, job := range jobs {
+		if len(s.calendar.reservations.byID) == 0 || !job.State.Active() || s.runs[job.Run.ID] == nil || s.ReservationOf(job) != nil {
+			continue
+		}
+		retimed := edit(job)
+		retimed.Spec = spec
+		if err := s.sparesReservations(job, retimed, LatestEnd(job)); err != nil {
+			return err
+		}
+		// Subjobs that each fit may not fit together.
+		s.calendar.swap(job, retimed)
+		defer s.calendar.swap(retimed, job)
 	}
-	retimed := edit(job)
-	retimed.Spec = spec
-	return s.sparesReservations(job, retimed, LatestEnd(job))
+	return nil
 }
 
 // inTheWay finds a reservation but for which the search would succeed.

@@ -58,7 +58,7 @@ func (s *State) followNode(change NodeChange) {
 }
 
 func (s *State) mendLater() {
-	s.counters.MendDue = earlier(s.counters.MendDue, s.now.Add(s.retryTime()))
+	s.counters.MendDue = sooner(s.counters.MendDue, s.now.Add(s.retryTime()))
 }
 
 // shed takes reservations off a node that has become too small for them, the
@@ -129,7 +129,8 @@ func (s *State) mend(r *reserved, patience pbs.Duration) {
 	}
 	if changed {
 		s.putReservation(record)
-		s.emitFor(pbs.EventResvConfirmed, record).NoMail = true
+		moved := s.emitFor(pbs.EventResvConfirmed, record)
+		moved.By, moved.NoMail = s.asServer(), true
 	}
 }
 

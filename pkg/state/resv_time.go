@@ -10,11 +10,11 @@ import (
 // reservationsDue is when a reservation next begins, ends or is to be mended, or 0.
 func (s *State) reservationsDue() pbs.Time {
 	first, _ := s.calendar.reservations.due.Min()
-	return earlier(first.at, s.counters.MendDue)
+	return sooner(first.at, s.counters.MendDue)
 }
 
-// earlier is the earlier of two times, of which 0 is never.
-func earlier(a, b pbs.Time) pbs.Time {
+// sooner is the earlier of two times, of which 0 is never.
+func sooner(a, b pbs.Time) pbs.Time {
 	if a == 0 || b == 0 {
 		return max(a, b)
 	}
@@ -105,7 +105,7 @@ func (s *State) evict(job *pbs.Job, why string) {
 
 func (s *State) forgetIfEmpty(r *reserved) {
 	if r.Over && len(r.jobs) == 0 {
-		s.calendar.swapReservation(r.ID, nil)
+		s.forgetReservation(r.ID)
 		s.changes.Reservations = append(s.changes.Reservations, ReservationChange{ID: r.ID})
 	}
 }

@@ -79,7 +79,7 @@ func (s *State) mayUnblock(change JobChange) bool {
 	if job != nil && s.config.Queue(job.Queue).Type == pbs.RoutingQueue {
 		return true
 	}
-	return slices.ContainsFunc(s.meters.gauges[old.Queue], func(g gauge) bool {
+	return slices.ContainsFunc(s.meters.gauges[s.meters.queueOf(old.Queue)], func(g gauge) bool {
 		return g.kind != pbs.LimitRunning && g.kind != pbs.LimitSoft && (job == nil || job.Spec != old.Spec || job.Queue != old.Queue || weight(job, g.kind) < weight(old, g.kind))
 	}) || s.config.Queue(old.Queue).Type == pbs.RoutingQueue
 }

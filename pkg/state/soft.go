@@ -33,7 +33,7 @@ func (s *State) WhySoftLimit(job *pbs.Job) string {
 }
 
 func (m *meters) overSoft(job *pbs.Job) (*meter, pbs.Limit) {
-	soft := m.soft[job.Queue]
+	soft := m.soft[m.queueOf(job.Queue)]
 	for at := range soft {
 		meter := &soft[at]
 		who, amount := meter.entity.Of(job.Spec), meter.amount(job)

@@ -37,6 +37,8 @@ type Counters struct {
 	LastCommand pbs.Time `json:"last_command"`
 	// Horizon is the time before which finished jobs no longer exist.
 	Horizon pbs.Time `json:"horizon"`
+	// MendDue is when degraded reservations next seek other nodes, or 0.
+	MendDue pbs.Time `json:"mend_due,omitzero"`
 	// Receipts before FirstReceipt have expired.
 	FirstReceipt uint64 `json:"first_receipt"`
 	NextReceipt  uint64 `json:"next_receipt"`
@@ -80,7 +82,7 @@ const treeDegree = 32
 
 // New is a state with no records and no name. A mirror needs no history.
 func New(history History) *State {
-	return &State{
+	s := &State{
 		config:     &pbs.Config{},
 		calendar:   newCalendar(&pbs.Config{}),
 		history:    history,
@@ -95,6 +97,8 @@ func New(history History) *State {
 		conditions: btree.NewG(treeDegree, condition.before),
 		unrouted:   btree.NewG(treeDegree, unroutedJob.before),
 	}
+	s.meters.queueOf = s.calendar.homeOf
+	return s
 }
 
 // Config is the present settings.
@@ -171,6 +175,7 @@ func unfinished(job *pbs.Job) *pbs.Job {
 // index adds a record to the indexes (sign +1) or takes it out (-1).
 func (s *State) index(job *pbs.Job, sign int) {
 	s.count(job, sign)
+	s.indexInReservation(job, sign)
 	s.meters.post(job, sign)
 	if job.State.Active() {
 		if delete(s.runs, job.Run.ID); sign > 0 {

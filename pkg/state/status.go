@@ -9,10 +9,20 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
-// Loads says how busy the server is, and each of its queues.
+// Queues lists the queues that were defined, and then those of reservations.
+func (s *State) Queues() []*pbs.Queue {
+	queues := slices.Clip(s.config.Queues)
+	for _, record := range s.Reservations() {
+		queues = append(queues, record.Queue())
+	}
+	return queues
+}
+
+// Loads says how busy the server is, and each of Queues.
 func (s *State) Loads() (server pbs.Load, queues []pbs.Load) {
 	assigned := map[string]map[string]int64{"": {}}
-	for _, queue := range s.config.Queues {
+	all := s.Queues()
+	for _, queue := range all {
 		assigned[queue.Name] = map[string]int64{}
 	}
 	for _, job := range s.runs {
@@ -25,7 +35,7 @@ func (s *State) Loads() (server pbs.Load, queues []pbs.Load) {
 		}
 	}
 	server.Assigned = s.assigned(assigned[""], pbs.ResCPUs)
-	for _, queue := range s.config.Queues {
+	for _, queue := range all {
 		counts := s.Counts(queue.Name)
 		queues = append(queues, pbs.Load{Counts: counts, Assigned: s.assigned(assigned[queue.Name], pbs.ResCPUs)})
 		server.Counts.Queued += counts.Queued
@@ -58,6 +68,8 @@ func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
 	for _, job := range host.Jobs() {
 		status.Jobs = append(status.Jobs, pbs.NodeJob{ID: s.fullID(job.ID), CPUs: int(CPUsByNode(job)[host.Name]), Suspended: job.State == pbs.Suspended})
 	}
+	var reservedWhole bool
+	status.Reservations, reservedWhole = s.reservationsNowOn(host)
 	for _, state := range []struct {
 		name  string
 		holds bool
@@ -67,6 +79,7 @@ func (s *State) NodeStatus(host *Host) pbs.NodeStatus {
 		{"maintenance", host.InMaintenance()},
 		{"busy", host.Engaged() && host.Condition.Unhealthy == ""},
 		{"job-exclusive", host.Exclusive()},
+		{"resv-exclusive", reservedWhole},
 		{"job-busy", !host.Exclusive() && host.Used(pbs.ResCPUs) > 0 && host.FreeCPUs() <= 0},
 	} {
 		if state.holds {

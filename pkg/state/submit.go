@@ -93,7 +93,7 @@ func (s *State) Destination(destination, host string) (*pbs.Queue, error) {
 		return nil, pbs.ErrUnknownQueue.Because("%s is at server %s, but this is %s: leave out @%[2]s", destination, server, s.config.Name).For("queue")
 	}
 	name = cmp.Or(name, s.config.Server.DefaultQueue)
-	if queue := s.config.Queue(name); queue != nil {
+	if queue := s.config.Queue(name); queue != nil && (!queue.Reserved || s.calendar.reservations.of(name) != nil) {
 		return queue, nil
 	}
 	var names []string

@@ -31,16 +31,14 @@ func (s *State) Retention() pbs.Duration {
 // NextDue is when the passing of time alone will next change a job, or 0.
 func (s *State) NextDue() pbs.Time {
 	first, _ := s.wakeups.Min()
-	if deadline := s.firstRouteDeadline(); deadline != 0 && (first.due == 0 || deadline < first.due) {
-		return deadline
-	}
-	return first.due
+	return sooner(sooner(first.due, s.firstRouteDeadline()), s.reservationsDue())
 }
 
 func (s *State) passTime() {
 	s.counters.LastCommand = s.now
 	s.counters.Horizon = max(s.counters.Horizon, s.now.Add(-s.Retention()))
 	s.expireReceipts()
+	s.passReservations()
 	for first, ok := s.wakeups.Min(); ok && first.due <= s.now; first, ok = s.wakeups.Min() {
 		s.putSettled(edit(s.Job(first.job)))
 	}

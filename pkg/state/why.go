@@ -52,6 +52,9 @@ func (s *State) Barred(job *pbs.Job) string {
 	case queue.Type != pbs.ExecutionQueue:
 		return NotRunning + "Waiting to be routed"
 	}
+	if why := s.barredByReservation(job); why != "" {
+		return why
+	}
 	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, false); over != nil {
 		return NotRunning + over.String()
 	}
@@ -82,7 +85,7 @@ func (s *State) NeverRuns(job *pbs.Job) string {
 func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	now := s.newSearch(job, fitting)
 	if short, left := now.shortPool(); short != nil {
-		return s.poolShortage(short, short.drawnBy(job.Queue, job.Spec.Request), left)
+		return s.poolShortage(short, job.Spec.Request.List.N(short.resource), left) + now.reservationNote()
 	}
 	var allowed, open []*Host
 	outOfService := 0
@@ -104,7 +107,7 @@ func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 		reason = fmt.Sprintf("Not enough free nodes available: %d of %d can take jobs, and select=%s with place=%s does not fit on them",
 			len(open), len(allowed), listed(job, pbs.ResSelect), listed(job, pbs.ResPlace))
 	}
-	if outOfService > 0 {
+	if reason += now.reservationNote(); outOfService > 0 {
 		reason += fmt.Sprintf("; %d of %d nodes down or offline", outOfService, len(allowed))
 	}
 	return reason
@@ -149,7 +152,7 @@ func (f *search) lackOfAmount(want pbs.Resource, column int, allowed, open []*Ho
 		if host.has[column] == unlimited {
 			return ""
 		}
-		total += host.Has.N(want.Name)
+		total += f.totalOf(host, column)
 	}
 	for _, host := range open {
 		here := max(f.free(host)[column], 0)

@@ -23,8 +23,11 @@ type batch struct {
 	jobs     map[pbs.JobID]*pbs.Job
 	contents map[pbs.Digest]newContent
 	receipts []*state.Receipt
-	events   []pbs.Event
-	past     pastBatch
+
+	reservations map[string]*pbs.Reservation
+
+	events []pbs.Event
+	past   pastBatch
 	// cluster is the name that the events' job ids end in.
 	cluster string
 }
@@ -51,6 +54,7 @@ func (b *batch) add(changes *state.Changes) {
 	for _, change := range changes.Nodes {
 		b.nodes[change.Name] = change.Node
 	}
+	b.addReservations(changes.Reservations)
 	for _, change := range changes.Jobs {
 		b.jobs[change.New.ID] = change.New
 	}
@@ -110,6 +114,7 @@ func (b *batch) write(w *writer) {
 	}
 	putNamed(w, membersBucket, b.members)
 	putNamed(w, nodesBucket, b.nodes)
+	b.writeReservations(w)
 	b.past.write(w)
 	// bbolt splits pages only at commit, so unsorted keys cost quadratic time.
 	for _, digest := range slices.Sorted(maps.Keys(b.contents)) {

@@ -77,6 +77,7 @@ func (s *Store) flushAll() (size int64, err error) {
 		return 0, nil
 	}
 	s.next = &progress{Applied: s.applied, Counters: s.state.Counters(), Jobs: s.state.Records(), Nodes: len(s.state.Hosts())}
+	s.next.Reservations = s.state.ReservationCount()
 	s.dirty, s.flushing = newBatch(), s.dirty
 	s.flushing.past.seal(s.state)
 	s.flushing.cluster = s.state.Config().Name

@@ -21,8 +21,9 @@ type progress struct {
 	Counters   state.Counters      `json:"counters"`
 	Accounting accounting.Position `json:"accounting"`
 	// Jobs and Nodes count the records, to show if a page of them has been lost.
-	Jobs  int `json:"jobs"`
-	Nodes int `json:"nodes"`
+	Jobs         int `json:"jobs"`
+	Nodes        int `json:"nodes"`
+	Reservations int `json:"reservations,omitzero"`
 }
 
 func openStateFile(path string) (*bbolt.DB, error) {
@@ -108,6 +109,7 @@ func (s *Store) loadLists(tx *bbolt.Tx) error {
 		eachRecord(tx, nodesBucket, func(node *pbs.Node) {
 			s.state.Load(&state.Update{Nodes: []state.NodeChange{{Name: node.Name, Node: node}}})
 		}),
+		s.loadReservations(tx),
 		eachRecord(tx, jobsBucket, func(job *pbs.Job) {
 			for _, digest := range []pbs.Digest{job.Spec.Script, job.Spec.Environment} {
 				if digest != "" && contents.Get([]byte(digest)) == nil {

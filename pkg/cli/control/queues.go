@@ -84,7 +84,9 @@ func queuesOf(cluster *pbs.ClusterStatus, destinations []string) (queues []strin
 			continue
 		}
 		for _, queue := range cluster.Config.Queues {
-			queues = append(queues, queue.Name)
+			if !queue.Reserved {
+				queues = append(queues, queue.Name)
+			}
 		}
 	}
 	return queues, nil

@@ -45,7 +45,9 @@ func dumpServer(out io.Writer, server shown) {
 		resources = append(resources, shownResource(def))
 	}
 	for _, queue := range config.Queues {
-		queues = append(queues, shownQueue(queue, pbs.Load{}))
+		if !queue.Reserved {
+			queues = append(queues, shownQueue(queue, pbs.Load{}))
+		}
 	}
 	if len(resources) > 0 {
 		heading(out, "Create resources and set their properties.")

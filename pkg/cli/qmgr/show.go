@@ -14,8 +14,9 @@ import (
 
 // shown is an object as list and print see it.
 type shown struct {
-	kind       pbs.ObjectKind
-	name       string
+	kind pbs.ObjectKind
+	name string
+	// builtin objects are no part of the settings, so @default leaves them out.
 	builtin    bool
 	attributes []pbs.Attribute
 	settings   []pbs.Setting
@@ -62,7 +63,7 @@ func shownSched(sched *pbs.Sched) shown {
 }
 
 func shownQueue(queue *pbs.Queue, load pbs.Load) shown {
-	return shown{kind: pbs.QueueObject, name: queue.Name, attributes: confattr.ListQueue(queue, load), settings: confattr.QueueSettings(queue)}
+	return shown{kind: pbs.QueueObject, name: queue.Name, attributes: confattr.ListQueue(queue, load), settings: confattr.QueueSettings(queue), builtin: queue.Reserved}
 }
 
 func shownResource(def pbs.ResourceDef) shown {

@@ -46,7 +46,7 @@ func (r *qstatReport) namedQueues(cluster *pbs.ClusterStatus, destinations []str
 		if err := cli.CheckServer(cluster, server); err != nil {
 			return nil, err
 		}
-		if name != "" && cluster.Config.Queue(name) == nil {
+		if name != "" && !cluster.Config.Defines(name) {
 			r.outcome.Fail(pbs.Failure{Job: name, Error: pbs.ErrUnknownQueue.Err()})
 		}
 		for at, queue := range cluster.Config.Queues {

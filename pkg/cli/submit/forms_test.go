@@ -347,7 +347,7 @@ func TestRefusedDirectivesNameTheLineTheWordAndTheFix(t *testing.T) {
 		{"-G", 1, "use -I -X"},
 		{"-L tasks=1", 1, "select="},
 		{"-W x=GRES:gpu@1", 2, "gpus=N"},
-		{"-W x=advres:r", 2, "no reservations"},
+		{"-W x=advres:r", 2, "-q R12"},
 		{"-W depend=afterok:", 2, "illegal -W value | job id is missing"},
 		{"-W depend=", 2, "depend has no value"},
 		{"-W depend=later:1", 2, `"later" is no kind`},

@@ -19,15 +19,14 @@ func reasonFor(groups []dropped, name string) string {
 }
 
 const (
-	noReservations = "there are no reservations"
-	noCheckpoints  = "checkpoints are set up in pbsmom.toml, and asked for with qsub -c"
-	noLicences     = "peerbatch needs no licence"
-	noPower        = "nodes are not provisioned or powered up and down"
-	noHooks        = "there are no Python hooks"
-	noPartitions   = "one scheduler serves the whole cluster"
-	noLogSettings  = "the daemons' logs are not set through qmgr"
-	noPolling      = "the daemons react to events, and need no intervals, time-outs or thread counts"
-	ownOrder       = "feedback levels and queue Priority order and suspend jobs; see \"list sched\""
+	noCheckpoints = "checkpoints are set up in pbsmom.toml, and asked for with qsub -c"
+	noLicences    = "peerbatch needs no licence"
+	noPower       = "nodes are not provisioned or powered up and down"
+	noHooks       = "there are no Python hooks"
+	noPartitions  = "one scheduler serves the whole cluster"
+	noLogSettings = "the daemons' logs are not set through qmgr"
+	noPolling     = "the daemons react to events, and need no intervals, time-outs or thread counts"
+	ownOrder      = "feedback levels and queue Priority order and suspend jobs; see \"list sched\""
 )
 
 func droppedFromRules() []dropped {
@@ -45,8 +44,8 @@ func droppedFromServer() []dropped {
 	return append(droppedFromRules(), []dropped{
 		{ownOrder, "job_sort_formula eligible_time_enable clear_topjob_estimates_enable est_start_time_freq resources_cost system_cost"},
 		{"a job starts again only when its earlier run has certainly ended", "automatic_requeue_exit_code"},
-		{noReservations, `resv_enable resv_post_processing_time reserve_retry_time reserve_retry_init reserve_retry_cutoff
-			acl_resv_host_enable acl_resv_hosts acl_resv_user_enable acl_resv_users acl_resv_group_enable acl_resv_groups`},
+		{"a degraded reservation is tried again every reserve_retry_time", "reserve_retry_init reserve_retry_cutoff"},
+		{"a reservation's jobs are stopped at its end, and get their kill delay", "resv_post_processing_time"},
 		{noLicences, "pbs_license_info pbs_license_file_location pbs_license_min pbs_license_max pbs_license_linger_time"},
 		{noLogSettings, `log_events log_level log_file_max_size log_file_roll_depth log_keep_days record_job_info record_job_script
 			job_log_file_max_size job_log_file_roll_depth job_log_keep_days`},
@@ -105,7 +104,7 @@ func droppedFromSched() []dropped {
 
 func droppedFromNode() []dropped {
 	return []dropped{
-		{noReservations, "resv_enable resv"},
+		{"it lists the reservations that have begun on the node", "resv"},
 		{noLicences, "license license_info lictype"},
 		{noPartitions, "partition"},
 		{noPower, `provision_enable current_aoe current_eoe power_provisioning poweroff_eligible power_state ttl

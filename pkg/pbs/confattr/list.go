@@ -82,6 +82,9 @@ func ListNode(node *pbs.NodeStatus) []pbs.Attribute {
 	if len(node.Jobs) > 0 {
 		lines = append(lines, line("jobs", pbs.String(jobsByCPU(node.Jobs)))...)
 	}
+	if len(node.Reservations) > 0 {
+		lines = append(lines, line("resv", pbs.String(strings.Join(node.Reservations, ", ")))...)
+	}
 	idle := pbs.Resources{{Name: pbs.ResMem, Value: pbs.InKB(0)}, {Name: pbs.ResCPUs, Value: pbs.Long(0)}, {Name: pbs.ResVMem, Value: pbs.InKB(0)}}
 	for _, resource := range available {
 		if resource.Name == pbs.ResGPUs {

@@ -24,6 +24,7 @@ func nodeObject() object[pbs.Node] {
 			{"queue", manager, text(func(n *node) *string { return &n.Queue }, checkQueue)},
 			{"Priority", operator, amount(func(n *node) *int { return &n.Priority }, pbs.KindLong, 0, math.MinInt32, math.MaxInt32)},
 			{"comment", operator, comment},
+			{"resv_enable", manager, enabledUnless(func(n *node) *bool { return &n.NoReservations })},
 			{"sharing", manager, field[node]{read: readSharing, write: writeSharing}},
 			{"np", operator, nodeCount(pbs.ResCPUs)},
 			{"gpus", operator, nodeCount(pbs.ResGPUs)},

@@ -26,7 +26,7 @@ func peerObject() object[pbs.Peer] {
 }
 
 func checkPeerQueue(e *edit, name string) error {
-	if e.config.Queue(name) == nil {
+	if !e.config.Defines(name) {
 		return pbs.ErrUnknownQueue.Because("there is no queue %s: create it first", pbs.Excerpt(name))
 	}
 	return nil

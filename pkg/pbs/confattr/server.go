@@ -52,14 +52,14 @@ func serverObject() object[pbs.Server] {
 	}
 	return object[server]{
 		kind:       pbs.ServerObject,
-		attributes: slices.Concat(own, within(func(s *server) *pbs.Rules { return &s.Rules }, ruleAttributes(initial.Rules))),
+		attributes: slices.Concat(own, reservationAttributes(), within(func(s *server) *pbs.Rules { return &s.Rules }, ruleAttributes(initial.Rules))),
 		readOnly:   "server_state server_host total_jobs state_count resources_assigned pbs_version license_count flicenses net_counter",
 		dropped:    droppedFromServer(),
 	}
 }
 
 func checkQueue(e *edit, name string) error {
-	if e.config.Queue(name) == nil {
+	if !e.config.Defines(name) {
 		return pbs.ErrUnknownQueue.Because("there is no queue %q: create it first", name)
 	}
 	return nil

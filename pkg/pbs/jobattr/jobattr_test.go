@@ -167,7 +167,7 @@ func TestWhoMaySetWhatWhen(t *testing.T) {
 		{"Variable_List.A=1", Context{}, pbs.ErrReadOnly},
 		{"Priority.x=1", Context{}, pbs.ErrUnknownAttribute},
 		{"create_resv_from_job=false", Context{}, 0},
-		{"create_resv_from_job=true", Context{}, pbs.ErrBadValue},
+		{"create_resv_from_job=true", Context{}, 0},
 		{"tolerate_node_failures=none", Context{}, 0},
 		{"Account_Name=a\nb", Context{}, pbs.ErrBadValue},
 		{"Mail_Users=a@b\r\nBcc:c@d", Context{}, pbs.ErrBadValue},

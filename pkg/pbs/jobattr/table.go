@@ -169,7 +169,8 @@ var table = []attribute{
 
 	// PBS has these, and they are accepted where they ask for what happens anyway.
 	{name: "create_resv_from_job", until: WhileWaiting,
-		set: func(_ edit, v string) error { return onlyFalse(v, "reservations are not supported") }},
+		set: func(e edit, v string) error { return setTruth(&e.ReserveAtStart, v) },
+		get: func(j *status) pbs.Value { return only(j.Spec.ReserveAtStart, pbs.Bool(true)) }},
 	{name: "release_nodes_on_stageout", until: WhileRunning,
 		set: func(_ edit, v string) error {
 			return onlyFalse(v, "call pbs_release_nodes -a at the end of the script")

@@ -202,3 +202,19 @@ func OverTheWire(t testing.TB, update *state.Update) *state.Update {
 	}
 	return received
 }
+
+// Reserve sends an order about a reservation, with -l and other settings.
+func (c *Cluster) Reserve(caller pbs.Caller, order pbs.Reserve, settings ...string) state.Outcome {
+	order.Settings = Settings(settings...)
+	return c.Do(&state.Command{Caller: caller, Reserve: &order})
+}
+
+// Pass moves the clock on, and tells the state machine whenever it has asked to be told.
+func (c *Cluster) Pass(d pbs.Duration) {
+	end := c.Now.Add(d)
+	for due := c.NextDue(); due != 0 && due <= end; due = c.NextDue() {
+		c.Now = max(c.Now, due)
+		c.Do(&state.Command{})
+	}
+	c.Now = end
+}
