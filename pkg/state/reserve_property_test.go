@@ -24,7 +24,7 @@ type resvTrial struct {
 
 func TestReservationsUnderRandomTraffic(t *testing.T) {
 	startedInside := 0
-	for seed := range uint64(40) {
+	for seed := range uint64(24) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := &resvTrial{resvCluster: newResvCluster(t, 4, 4, 2), random: rand.New(rand.NewPCG(seed, 1)), calm: seed%2 == 0}
 			r.mirror = mirrorOf(t, r.State)

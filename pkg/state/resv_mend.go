@@ -62,7 +62,7 @@ func (s *State) mendLater() {
 }
 
 // shed takes reservations off a node that has become too small for them, the
-// youngest first. One whose jobs run there keeps what is left.
+// youngest first. One whose jobs run there keeps what is left, until they end.
 func (s *State) shed(host *Host) {
 	reservations := s.calendar.reservations.on(host.Name)
 	for _, r := range slices.Backward(reservations) {
@@ -74,6 +74,15 @@ func (s *State) shed(host *Host) {
 	}
 	for _, r := range reservations {
 		s.mend(r, s.retryTime())
+	}
+}
+
+// shedAfter looks again at the nodes that a job inside a reservation has left.
+func (s *State) shedAfter(run *pbs.Run) {
+	for _, name := range run.Hosts() {
+		if host := s.Host(name); host != nil && host.hasBookings() && slices.Clone(host.has).raise(host.bookedAt(s.now)) {
+			s.shed(host)
+		}
 	}
 }
 

@@ -121,6 +121,9 @@ func (s *State) tendReservations() {
 		if job.Spec.ReserveAtStart && job.State == pbs.Running && old != nil && !old.State.Active() {
 			s.reserveAtStart(s.Job(job.ID))
 		}
+		if old != nil && old.State.Active() && !job.State.Active() && s.ReservationOf(old) != nil {
+			s.shedAfter(old.Run)
+		}
 		if s.followJobs(job.Queue); old != nil && old.Queue != job.Queue {
 			s.followJobs(old.Queue)
 		}
