@@ -32,6 +32,7 @@ var commands = []struct {
 	{"qstat", status.Qstat},
 	{"qselect", status.Qselect},
 	{"pbsnodes", status.Pbsnodes},
+	{"pbsfs", status.Pbsfs},
 	{"tracejob", status.Tracejob},
 	{"pbs_rstat", status.Rstat},
 	{"pbs_rsub", reserve.Rsub},

@@ -73,11 +73,11 @@ func TestAReservationFromRequestToEnd(t *testing.T) {
 	c.refuses(236, "pbs_rdel: Unknown Reservation Id "+id+"\n", "pbs_rdel", queue)
 	c.refuses(170, "Unknown queue", "qsub", "-q", queue, "--", "/bin/true")
 
-	var kinds string
-	for _, record := range regexp.MustCompile(`;(.);`+id+`;`).FindAllStringSubmatch(c.accountingUpTo(";K;"+id), -1) {
-		kinds += record[1]
+	records := c.adminRecords("K;" + id)
+	for kind, want := range map[string]string{"U": "requestor=" + c.user + "@", "Y": " nodes=(node1:ncpus=3)", "B": "name=demo queue=" + queue, "F": " duration="} {
+		contains(t, "record "+kind, strings.Join(records[kind+";"+id], "\n"), want)
 	}
-	equal(t, "the accounting records", kinds, "UYYBYFK")
+	equal(t, "beginnings on record", len(records["B;"+id]), 1)
 	c.eventually("mail tells of the end", func() bool {
 		return slices.ContainsFunc(inbox(), func(mail string) bool {
 			return strings.Contains(mail, "Subject: PBS RESERVATION "+id) && strings.Contains(mail, "Reservation terminated")
