@@ -51,6 +51,10 @@ type Node struct {
 	// NoReservations is resv_enable = False.
 	NoReservations bool `json:"no_reservations,omitzero"`
 
+	// Speed is as declared, or 0 to have it measured.
+	Speed Speed `json:"speed,omitzero"`
+	Pace  Pace  `json:"pace,omitzero"`
+
 	StateChanged Time `json:"state_changed,omitzero"`
 	LastUsed     Time `json:"last_used,omitzero"`
 }

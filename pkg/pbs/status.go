@@ -13,6 +13,8 @@ type JobStatus struct {
 	Environment Environment `json:"environment,omitzero"`
 	// Dependents mirrors the conditions that other jobs have on this one.
 	Dependents []Dependency `json:"dependents,omitzero"`
+	// Estimate is set for a waiting job whose start the scheduler can foresee.
+	Estimate *Estimate `json:"estimate,omitzero"`
 	// Home is the user's home directory, where output paths depend on it.
 	Home Text `json:"home,omitzero"`
 }
@@ -69,6 +71,9 @@ type NodeStatus struct {
 	Jobs     []NodeJob `json:"jobs,omitzero"`
 	// Reservations has the ids of those that have begun here.
 	Reservations []string `json:"reservations,omitzero"`
+	// MeasuredSpeed is 0 for an ordinary node. OutsideLoad is the Condition's Load, if it counts.
+	MeasuredSpeed Speed `json:"measured_speed,omitzero"`
+	OutsideLoad   int   `json:"outside_load,omitzero"`
 }
 
 // NodeJob is one job's share of a node.

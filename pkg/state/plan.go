@@ -21,6 +21,7 @@ const (
 	StartJob    StepKind = "start"
 	ResumeJob   StepKind = "resume"
 	SuspendJob  StepKind = "suspend"
+	RequeueJob  StepKind = "requeue"
 	ChangeLevel StepKind = "level"
 )
 
@@ -32,7 +33,7 @@ type Step struct {
 	Nodes []string `json:"nodes,omitzero"`
 	// Victims are suspended to make room for a start or a resumption.
 	Victims []pbs.RunID `json:"victims,omitzero"`
-	// Reason explains a suspension that is for no other job's sake.
+	// Reason explains a SuspendJob or a RequeueJob.
 	Reason string `json:"reason,omitzero"`
 	// Level and Used are the new level and the quantum clock's reading. From is
 	// the Level.Since that the planner saw, so a repeated step changes nothing.
@@ -94,6 +95,8 @@ func (s *State) takeStep(step Step) error {
 		return s.resumeIfRoom(job, byScheduler)
 	case SuspendJob:
 		return s.preempt(job, "Job suspended: "+step.Reason)
+	case RequeueJob:
+		return s.evict(job, step.Reason)
 	case ChangeLevel:
 		return s.changeLevel(job, step)
 	}
@@ -123,6 +126,19 @@ func (s *State) preempt(job *pbs.Job, why string) error {
 		return err
 	}
 	s.suspend(job, pbs.ByScheduler, byScheduler, why)
+	return nil
+}
+
+// Rerunnable reports whether a job may be stopped and started again from the top.
+func Rerunnable(job *pbs.Job) bool { return !job.Spec.NotRerunnable && !job.Spec.Interactive }
+
+func (s *State) evict(job *pbs.Job, why string) error {
+	if !job.State.Active() || job.Run.Ending() || !Rerunnable(job) {
+		return errJobChanged
+	}
+	job = edit(job)
+	s.trace(job, byScheduler, "Job to be requeued: %s", why)
+	s.stop(job, &pbs.Stop{By: "scheduler", Delay: s.KillDelay(job), Requeue: true}, false)
 	return nil
 }
 

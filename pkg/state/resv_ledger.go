@@ -143,7 +143,7 @@ func borrowable(resource string) bool { return resource == pbs.ResMem || resourc
 // confine keeps a search to the job's reservation.
 func (f *search) confine(r *reserved) {
 	booking := r.present()
-	f.inside, f.SpareCPUs = r, nil
+	f.inside, f.SpareCPUs, f.Gone = r, nil, nil
 	if f.period.To = max(min(f.period.To, booking.To), f.period.From+1); len(f.Hosts) == len(f.state.Hosts()) {
 		f.Hosts = make([]*Host, len(booking.portions))
 		for i, p := range booking.portions {

@@ -68,7 +68,7 @@ func (s *State) endOccurrence(r *reserved, how string) {
 	for _, job := range r.sortedJobs() {
 		// A job that qrerun is stopping will wait for the next occurrence.
 		if job.State.Active() && job.Run.Stop == nil {
-			s.evict(job, "an occurrence of reservation "+r.ID.At(s.config.Name)+" "+how)
+			s.expel(job, "an occurrence of reservation "+r.ID.At(s.config.Name)+" "+how)
 		}
 	}
 }
@@ -84,13 +84,13 @@ func (s *State) closeReservation(r *reserved, how string) {
 		dying := job.Run != nil && job.Run.Stop != nil && !job.Run.Stop.Requeue || job.Array != nil && job.Array.Stop != nil
 		// An array takes its subjobs with it.
 		if !job.ID.IsSubjob() && !dying {
-			s.evict(job, "reservation "+r.ID.At(s.config.Name)+" "+how)
+			s.expel(job, "reservation "+r.ID.At(s.config.Name)+" "+how)
 		}
 	}
 	s.forgetIfEmpty(r)
 }
 
-func (s *State) evict(job *pbs.Job, why string) {
+func (s *State) expel(job *pbs.Job, why string) {
 	why = "Job deleted, as " + why
 	job = edit(job)
 	job.Comment = why
