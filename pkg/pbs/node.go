@@ -48,6 +48,8 @@ type Node struct {
 	Queue    string  `json:"queue,omitzero"`
 	Priority int     `json:"priority,omitzero"`
 	Sharing  Sharing `json:"sharing,omitzero"`
+	// NoReservations is resv_enable = False.
+	NoReservations bool `json:"no_reservations,omitzero"`
 
 	// Speed is as declared, or 0 to have it measured.
 	Speed Speed `json:"speed,omitzero"`

@@ -132,7 +132,7 @@ func (p *Planner) suspendedJobs() []*pbs.Job { return slices.Collect(maps.Values
 // wantsToStart reports whether a record stands for a job, or subjobs, that
 // only the scheduler keeps from running.
 func wantsToStart(job *pbs.Job) bool {
-	if job.State != pbs.Queued && job.State != pbs.Begun {
+	if job.State != pbs.Queued && job.State != pbs.Begun || job.Spec.Site != "" {
 		return false
 	}
 	return job.Array == nil || len(job.Array.Remaining) > 0

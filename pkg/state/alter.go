@@ -57,6 +57,11 @@ func (a *acting) alter(job *pbs.Job) error {
 	if err != nil {
 		return err
 	}
+	if altered.Spec.Request.Walltime() != job.Spec.Request.Walltime() {
+		if err := a.mayRetime(slices.DeleteFunc(a.records(target{job: job}), (*pbs.Job).Away), altered.Spec); err != nil {
+			return err
+		}
+	}
 	if altered.Spec.Request != job.Spec.Request {
 		for _, record := range a.records(target{job: job}) {
 			if err := a.checkRetiming(record, altered.Spec.Request); err != nil {
@@ -126,6 +131,11 @@ func (a *acting) withSettings(job *pbs.Job, settings []pbs.Setting) (*pbs.Job, e
 			if spec.Request, err = retimed(old.Request, spec.Request, settings, privileged); err != nil {
 				return nil, err
 			}
+		}
+	}
+	if spec.Request != old.Request && !underWay(job) {
+		if err := a.checkEntry(job); err != nil {
+			return nil, err
 		}
 	}
 	if counted := spec.Request != old.Request || spec.Group() != old.Group() || spec.Project != old.Project; counted && !privileged && !underWay(job) {

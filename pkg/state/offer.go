@@ -178,7 +178,7 @@ func (s *State) spares(now pbs.Time) (spares []spare) {
 
 // firstToStart is nil if no job of the line would start here, given room.
 func (s *State) firstToStart(head Head) *pbs.Job {
-	if s.Barred(head.Job) == "" {
+	if s.ReservationOf(head.Job) == nil && s.Barred(head.Job) == "" {
 		for job := range s.Queuers(head) {
 			return job
 		}

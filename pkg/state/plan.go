@@ -122,6 +122,9 @@ func (s *State) preempt(job *pbs.Job, why string) error {
 	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() {
 		return errJobChanged
 	}
+	if err := s.maySuspend(job, 0); err != nil {
+		return err
+	}
 	s.suspend(job, pbs.ByScheduler, byScheduler, why)
 	return nil
 }
@@ -161,6 +164,9 @@ func (s *State) resumeIfRoom(job *pbs.Job, source string) error {
 		if !host.Up || host.Condition.InUse != "" || min(cpus, host.CPUs()) > host.FreeCPUs() {
 			return errNoRoom
 		}
+	}
+	if err := s.mayResume(job); err != nil {
+		return err
 	}
 	s.resume(job, source)
 	return nil

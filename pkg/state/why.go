@@ -54,6 +54,9 @@ func (s *State) Barred(job *pbs.Job) string {
 	case job.Spec.Site != "":
 		return NotRunning + "Job is waiting for " + job.Spec.Site + " to take it"
 	}
+	if why := s.barredByReservation(job); why != "" {
+		return why
+	}
 	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, false); over != nil {
 		return NotRunning + over.String()
 	}
@@ -64,7 +67,7 @@ func (s *State) Barred(job *pbs.Job) string {
 // a pool, could keep a job from starting. It is cheaper than Barred.
 func (s *State) OnlyRoomLacks(job *pbs.Job) bool {
 	queue := s.config.Queue(job.Queue)
-	if !s.config.Server.Scheduling || !queue.Started || queue.Type != pbs.ExecutionQueue {
+	if !s.config.Server.Scheduling || !queue.Started || queue.Type != pbs.ExecutionQueue || job.Spec.Site != "" {
 		return false
 	}
 	over := s.meters.exceeded(job, pbs.LimitRunning, 1, false)
@@ -95,7 +98,7 @@ func (s *State) NeverRuns(job *pbs.Job) string {
 func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	now := s.newSearch(job, fitting)
 	if short, left := now.shortPool(); short != nil {
-		return s.poolShortage(short, short.drawnBy(job.Queue, job.Spec.Request), left)
+		return s.poolShortage(short, job.Spec.Request.List.N(short.resource), left) + now.reservationNote()
 	}
 	allowed, open := now.choices()
 	if len(allowed) == 0 {
@@ -106,6 +109,7 @@ func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	if short := now.shortfalls(allowed, open); short != nil {
 		reason = "Insufficient amount of resource: " + short[0].resource + " " + short[0].amounts
 	}
+	reason += now.reservationNote()
 	if outOfService := len(slices.DeleteFunc(slices.Clone(allowed), (*Host).InService)); outOfService > 0 {
 		reason += fmt.Sprintf("; %d of %d nodes down or offline", outOfService, len(allowed))
 	}
@@ -169,7 +173,7 @@ func (f *search) lackOfAmount(want pbs.Resource, column int, allowed, open []*Ho
 		if host.has[column] == unlimited {
 			return ""
 		}
-		total += host.Has.N(want.Name)
+		total += f.totalOf(host, column)
 	}
 	for _, host := range open {
 		here := max(f.free(host)[column], 0)
