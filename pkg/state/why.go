@@ -52,6 +52,9 @@ func (s *State) Barred(job *pbs.Job) string {
 	case queue.Type != pbs.ExecutionQueue:
 		return NotRunning + "Waiting to be routed"
 	}
+	if why := s.barredByReservation(job); why != "" {
+		return why
+	}
 	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, false); over != nil {
 		return NotRunning + over.String()
 	}
@@ -93,7 +96,7 @@ func (s *State) NeverRuns(job *pbs.Job) string {
 func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	now := s.newSearch(job, fitting)
 	if short, left := now.shortPool(); short != nil {
-		return s.poolShortage(short, short.drawnBy(job.Queue, job.Spec.Request), left)
+		return s.poolShortage(short, job.Spec.Request.List.N(short.resource), left) + now.reservationNote()
 	}
 	allowed, open := now.choices()
 	if len(allowed) == 0 {
@@ -104,6 +107,7 @@ func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	if short := now.shortfalls(allowed, open); short != nil {
 		reason = "Insufficient amount of resource: " + short[0].resource + " " + short[0].amounts
 	}
+	reason += now.reservationNote()
 	if outOfService := len(slices.DeleteFunc(slices.Clone(allowed), (*Host).InService)); outOfService > 0 {
 		reason += fmt.Sprintf("; %d of %d nodes down or offline", outOfService, len(allowed))
 	}
@@ -167,7 +171,7 @@ func (f *search) lackOfAmount(want pbs.Resource, column int, allowed, open []*Ho
 		if host.has[column] == unlimited {
 			return ""
 		}
-		total += host.Has.N(want.Name)
+		total += f.totalOf(host, column)
 	}
 	for _, host := range open {
 		here := max(f.free(host)[column], 0)
