@@ -10,6 +10,7 @@ RACE := $(if $(shell command -v "$$(go env CC)"),-race)
 LINKS := qstat qdel qhold qrls qalter qsig qrerun qmove qorder qselect qrun qmsg \
 	qpeek qfetch pbs_files \
 	qstart qstop qenable qdisable qterm qmgr pbsnodes pbsfs tracejob \
+	pbs_rsub pbs_rstat pbs_ralter pbs_rdel \
 	qshell pbsdsh pbs_tmrsh pbs_rsh pbs_attach pbs_release_nodes pbs_agent
 
 .PHONY: build install run test test-faults test-faults-cluster test-faults-federation bench-federation test-clients test-logs fuzz lint bench bench-mapping bench-workflows clean

@@ -1,6 +1,9 @@
 package pbs
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Config is everything that qmgr sets, apart from nodes. Package confattr
 // maps its fields to PBS's attribute names.
@@ -15,12 +18,21 @@ type Config struct {
 	Peers []*Peer `json:"peers,omitzero"`
 }
 
-// Queue returns the named queue, or nil.
+// Queue returns the named queue, or nil. Reservations come and go without a
+// change of settings, so any name that could be one's gives an open queue.
 func (c *Config) Queue(name string) *Queue {
 	if at := slices.IndexFunc(c.Queues, func(q *Queue) bool { return q.Name == name }); at >= 0 {
 		return c.Queues[at]
 	}
+	if NamesReservation(name) {
+		return reservationQueue(name)
+	}
 	return nil
+}
+
+// Defines reports whether Queues has one of that name.
+func (c *Config) Defines(queue string) bool {
+	return slices.ContainsFunc(c.Queues, func(q *Queue) bool { return q.Name == queue })
 }
 
 // Resource finds a built-in or site-defined resource by its exact name.
@@ -49,6 +61,9 @@ type Rules struct {
 	// MaxArraySize is 0 for no limit below MaxSubjobs.
 	MaxArraySize int    `json:"max_array_size,omitzero"`
 	Comment      string `json:"comment,omitzero"`
+	// BackfillDepth is how many of a queue's jobs have a protected start; 0 leaves
+	// it to the server, and there means 1.
+	BackfillDepth int `json:"backfill_depth,omitzero"`
 }
 
 // Server holds the cluster-wide settings.
@@ -69,6 +84,9 @@ type Server struct {
 	// FirstJobNumber is next_job_number: no later job gets a lower one.
 	FirstJobNumber uint64 `json:"first_job_number,omitzero"`
 	Mail           Mail   `json:"mail,omitzero"`
+
+	Reservations ReservationRules `json:"reservations,omitzero"`
+
 	// Hook is submit_hook: the site's program that sees each new or changed job.
 	Hook        string   `json:"hook,omitzero"`
 	HookTimeout Duration `json:"hook_timeout"`
@@ -111,6 +129,8 @@ type Queue struct {
 	Started       bool `json:"started,omitzero"`
 	Priority      int  `json:"priority,omitzero"`
 	FromRouteOnly bool `json:"from_route_only,omitzero"`
+	// Reserved marks a reservation's queue, which only listings have among Queues.
+	Reserved bool `json:"reserved,omitzero"`
 	// KillDelay is nil for DefaultKillDelay.
 	KillDelay *Duration `json:"kill_delay,omitzero"`
 	// PeerExport lets approved peers pull the waiting jobs.
@@ -126,11 +146,17 @@ type Queue struct {
 // Policy is a method of job selection.
 type Policy string
 
-// The policies. Both use feedback levels; MLFQ adds the guards that a cluster needs.
+// The policies. MLFQStrict is the textbook's feedback rule, and MLFQ adds what a
+// cluster needs. The other two serve jobs as they came, and EASY backfills.
 const (
 	MLFQ       Policy = "mlfq"
 	MLFQStrict Policy = "mlfq-strict"
+	EASY       Policy = "easy"
+	FCFS       Policy = "fcfs"
 )
+
+// HasLevels reports whether the policy uses feedback levels.
+func (p Policy) HasLevels() bool { return p == MLFQ || p == MLFQStrict }
 
 // QuantumClock says what uses up a quantum.
 type QuantumClock string
@@ -151,6 +177,34 @@ type Sched struct {
 	Clock  QuantumClock `json:"clock"`
 	// Ageing is the wait after which a job moves up a level; 0 turns it off.
 	Ageing Duration `json:"ageing"`
+	// TrialRun, if set, is how long a rerunnable job may run out of turn before it is requeued.
+	TrialRun Duration `json:"trial_run,omitzero"`
+	// NoSuspension keeps the levels from suspending jobs; express queues still may.
+	NoSuspension bool `json:"no_suspension,omitzero"`
+	// Fair is fair_share; see UsesFairShare.
+	Fair *bool `json:"fair,omitzero"`
+	// ExpressPriority is preempt_queue_prio, or 0 for DefaultExpressPriority.
+	ExpressPriority int `json:"express_priority,omitzero"`
+	// PreemptOrder has the ways to make room for an express job, S (suspend) and
+	// R (requeue), in the order to try them. Empty is "S".
+	PreemptOrder string `json:"preempt_order,omitzero"`
+}
+
+// DefaultExpressPriority is the Priority from which a queue's jobs preempt others.
+const DefaultExpressPriority = 150
+
+// Express reports whether a queue's jobs preempt those of other queues.
+func (s *Sched) Express(queue *Queue) bool {
+	return queue.Priority >= cmp.Or(s.ExpressPriority, DefaultExpressPriority)
+}
+
+// UsesFairShare is true by default only for MLFQ: the other policies are
+// defined by the order of arrival.
+func (s *Sched) UsesFairShare() bool {
+	if s.Fair != nil {
+		return *s.Fair
+	}
+	return s.Policy == MLFQ
 }
 
 // LevelOf is the feedback level that a job is at.

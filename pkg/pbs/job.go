@@ -107,6 +107,8 @@ type Job struct {
 	Modified Time `json:"modified"`
 
 	RunCount int `json:"run_count,omitzero"`
+	// Tried is true once the job has had a trial run.
+	Tried bool `json:"tried,omitzero"`
 	// Checkpointed is true once a node has taken a checkpoint of the job.
 	Checkpointed bool `json:"checkpointed,omitzero"`
 	// LastNodes is where the chunks of a requeued job ran before.
@@ -117,6 +119,8 @@ type Job struct {
 	Run   *Run   `json:"run,omitzero"`
 	Array *Array `json:"array,omitzero"`
 	End   *End   `json:"end,omitzero"`
+	// Guest is set if the job's home is another site.
+	Guest *Guest `json:"guest,omitzero"`
 
 	// Comment is a lasting explanation. Why a job waits changes too often to
 	// be stored, and is added when the job is read.

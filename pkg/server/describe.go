@@ -23,6 +23,7 @@ type describer struct {
 	forVisitor bool
 	// reasons and environments spare working out the same thing for like jobs.
 	reasons      map[state.Class]string
+	abroad       map[state.Line]string
 	environments map[pbs.Digest][]byte
 }
 
@@ -30,7 +31,7 @@ func (l *leader) describing(caller pbs.Caller, look func(*describer)) {
 	l.store.Read(func(view store.View) {
 		look(&describer{
 			leader: l, view: view, caller: caller, now: pbs.TimeOf(time.Now()),
-			reasons: map[state.Class]string{}, environments: map[pbs.Digest][]byte{},
+			reasons: map[state.Class]string{}, abroad: map[state.Line]string{}, environments: map[pbs.Digest][]byte{},
 		})
 	})
 }
@@ -39,8 +40,11 @@ func (d *describer) maySee(job *pbs.Job) bool {
 	return d.view.Config().Server.QueryOtherJobs || d.caller.Role >= pbs.OperatorRole || d.caller.Owns(job.Spec)
 }
 
-// shownState is X for a finished subjob whose array lives.
+// shownState is X for a finished subjob whose array lives, and Q for a job on its way to a peer.
 func (d *describer) shownState(job *pbs.Job) pbs.State {
+	if job.InTransit() {
+		return pbs.Queued
+	}
 	if job.State == pbs.Finished && job.ID.IsSubjob() && d.view.Job(job.ID.Parent()) != nil {
 		return pbs.Expired
 	}
@@ -60,7 +64,7 @@ func (d *describer) line(job *pbs.Job, view api.View) api.Listed {
 
 func (d *describer) usageOf(job *pbs.Job) *pbs.Usage {
 	switch {
-	case job.Run == nil:
+	case job.Run == nil || job.InTransit():
 		return nil
 	case job.End != nil:
 		return &job.End.Usage
@@ -73,8 +77,14 @@ func (d *describer) usageOf(job *pbs.Job) *pbs.Usage {
 func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	status := &pbs.JobStatus{Job: *job, Server: d.view.Config().Name, Usage: d.usageOf(job), Dependents: d.view.Dependents(job)}
 	status.State, status.Comment = d.shownState(job), d.comment(job)
+	if job.InTransit() {
+		status.Run = nil
+	}
+	if job.State == pbs.Queued || job.State == pbs.Begun {
+		status.Estimate = d.scheduler.estimate(job.ID)
+	}
 	if d.caller.Role < pbs.OperatorRole {
-		d.hideResources(status)
+		status.Spec = withoutInvisible(status.Spec, d.view.Config())
 	}
 	if status.Private = d.forVisitor || !d.caller.Owns(job.Spec) && d.caller.Role < pbs.ManagerRole; status.Private {
 		// A digest would confirm a guess at the content, and notes quote the script.
@@ -93,14 +103,16 @@ func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	return status
 }
 
-func (d *describer) hideResources(status *pbs.JobStatus) {
-	for _, def := range d.view.Config().Resources {
-		if _, has := status.Spec.Request.List.Get(def.Name); has && def.Invisible() {
-			spec, request := *status.Spec, *status.Spec.Request
-			request.List = request.List.Without(def.Name)
-			spec.Request, status.Spec = &request, &spec
+// withoutInvisible hides the resources that ordinary users may not see.
+func withoutInvisible(spec *pbs.Spec, config *pbs.Config) *pbs.Spec {
+	for _, def := range config.Resources {
+		if _, has := spec.Request.List.Get(def.Name); has && def.Invisible() {
+			spec = new(*spec)
+			spec.Request = new(*spec.Request)
+			spec.Request.List = spec.Request.List.Without(def.Name)
 		}
 	}
+	return spec
 }
 
 // addHome looks up the home directory if the job's paths may need it. That can
@@ -121,6 +133,8 @@ func (d *describer) comment(job *pbs.Job) string {
 	switch {
 	case job.State == pbs.Suspended:
 		return job.Comment
+	case job.Away() && job.End == nil:
+		return d.awayComment(job)
 	case job.Run != nil:
 		return "Job run at " + commentTime(job.Run.Started) + " on " + job.ExecVnode() + d.runEnding(job)
 	case job.Array != nil && job.Array.Started != 0:
@@ -204,14 +218,14 @@ func (d *describer) whyWaiting(job *pbs.Job) string {
 	}
 	class := state.ClassOf(job)
 	if d.reasons[class] == "" {
-		d.reasons[class] = d.whyQueued(job, class)
+		d.reasons[class] = d.whyQueued(job)
 	}
-	return d.reasons[class]
+	return d.withPeers(job, d.reasons[class])
 }
 
 // whyQueued asks the ledger first, which is never behind, and then the
 // scheduler, which alone knows about the order.
-func (d *describer) whyQueued(job *pbs.Job, class state.Class) string {
+func (d *describer) whyQueued(job *pbs.Job) string {
 	if why := cmp.Or(d.view.NeverRuns(job), d.view.Barred(job)); why != "" {
 		return why
 	}
@@ -221,5 +235,5 @@ func (d *describer) whyQueued(job *pbs.Job, class state.Class) string {
 	if !d.scheduler.connected() {
 		return state.NotRunning + "No scheduler is connected"
 	}
-	return cmp.Or(d.scheduler.reason(class), state.NotRunning+"Job is about to be scheduled")
+	return state.NotRunning + d.whyHeldUp(job)
 }

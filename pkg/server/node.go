@@ -134,9 +134,10 @@ func (l *leader) attendNode(session *nodeSession, message api.FromNode) (err err
 }
 
 func clipped(condition pbs.Condition) pbs.Condition {
-	for _, text := range []*string{&condition.Containment, &condition.Unhealthy, &condition.InUse} {
+	for _, text := range []*string{&condition.Containment, &condition.Unhealthy, &condition.InUse, &condition.Processor.Model} {
 		*text = clip(*text, keptNoteBytes)
 	}
+	condition.Load, condition.Processor.Score = min(max(condition.Load, 0), 10_000), min(max(condition.Processor.Score, 0), 1<<40)
 	return condition
 }
 
@@ -183,6 +184,7 @@ func (l *leader) takeSamples(node string, samples []pbs.Sample) {
 			if job := view.JobOf(sample.Run); job != nil && job.Run.GoesOn(node) {
 				if l.usage.record(job.Run, node, sample.Usage); node == job.Run.Node() {
 					measured = append(measured, l.usage.forScheduler(sample.Run))
+					l.trade.sampled(job.Guest, pbs.Sample{Run: sample.Run, Usage: l.usage.of(job.Run)})
 				} else {
 					l.nodes.sampled(view, job)
 				}

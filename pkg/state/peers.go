@@ -166,7 +166,7 @@ func (s *State) checkPeersUnused(next *pbs.Config) error {
 		}
 	}
 	for _, peer := range next.Peers {
-		if peer.Queue != "" && next.Queue(peer.Queue) == nil {
+		if peer.Queue != "" && !next.Defines(peer.Queue) {
 			return pbs.ErrBusy.Because("the jobs of peer %s go to queue %s: change its queue attribute first", peer.Name, peer.Queue)
 		}
 	}
@@ -199,6 +199,3 @@ func (s *State) SiteHint() (hint pbs.SiteHint) {
 	}
 	return hint
 }
-
-// jobsWithPeer counts the unfinished jobs that came from the site or went to it.
-func (s *State) jobsWithPeer(string) int { return 0 }

@@ -37,6 +37,8 @@ type Counters struct {
 	LastCommand pbs.Time `json:"last_command"`
 	// Horizon is the time before which finished jobs no longer exist.
 	Horizon pbs.Time `json:"horizon"`
+	// MendDue is when degraded reservations next seek other nodes, or 0.
+	MendDue pbs.Time `json:"mend_due,omitzero"`
 	// Receipts before FirstReceipt have expired.
 	FirstReceipt uint64 `json:"first_receipt"`
 	NextReceipt  uint64 `json:"next_receipt"`
@@ -63,6 +65,7 @@ type State struct {
 	wakeups    *btree.BTreeG[wakeup]
 	conditions *btree.BTreeG[condition]
 	unrouted   *btree.BTreeG[unroutedJob]
+	federation federation
 
 	// now and changes belong to the command being applied; settled counts the
 	// job changes whose consequences have been drawn.
@@ -80,10 +83,11 @@ const treeDegree = 32
 
 // New is a state with no records and no name. A mirror needs no history.
 func New(history History) *State {
-	return &State{
+	s := &State{
 		config:     &pbs.Config{},
 		calendar:   newCalendar(&pbs.Config{}),
 		history:    history,
+		federation: newFederation(),
 		past:       newPast(),
 		roster:     &pbs.Roster{},
 		members:    map[string]*pbs.Member{},
@@ -95,6 +99,8 @@ func New(history History) *State {
 		conditions: btree.NewG(treeDegree, condition.before),
 		unrouted:   btree.NewG(treeDegree, unroutedJob.before),
 	}
+	s.meters.queueOf = s.calendar.homeOf
+	return s
 }
 
 // Config is the present settings.
@@ -171,8 +177,10 @@ func unfinished(job *pbs.Job) *pbs.Job {
 // index adds a record to the indexes (sign +1) or takes it out (-1).
 func (s *State) index(job *pbs.Job, sign int) {
 	s.count(job, sign)
+	s.indexInReservation(job, sign)
 	s.meters.post(job, sign)
-	if job.State.Active() {
+	s.federation.post(job, sign)
+	if runsHere(job) {
 		if delete(s.runs, job.Run.ID); sign > 0 {
 			s.runs[job.Run.ID] = job
 		}

@@ -28,7 +28,7 @@ func (s *State) Draft(caller pbs.Caller, submit *Submit, now pbs.Time) (*pbs.Job
 	if err := s.checkIdentity(caller, spec); err != nil {
 		return nil, err
 	}
-	queue, err := s.Destination(submit.Queue, caller.Host)
+	queue, err := s.aim(spec, submit.Queue, caller.Host)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (s *State) submit(caller pbs.Caller, submit *Submit) (pbs.JobID, error) {
 	s.counters.NextJob = job.ID.Seq + 1
 	job.Ticket = s.newTicket()
 	if job.Queue != job.Spec.SubmitQueue {
-		s.trace(job, byServer, "Job routed to queue %s", job.Queue)
+		s.trace(job, byServer, "Job routed to queue %s", queueOf(job))
 	}
 	s.changes.Contents = []Content{{job.Spec.Script, submit.Script}, {job.Spec.Environment, submit.Environment}}
 	s.put(job)
@@ -93,7 +93,7 @@ func (s *State) Destination(destination, host string) (*pbs.Queue, error) {
 		return nil, pbs.ErrUnknownQueue.Because("%s is at server %s, but this is %s: leave out @%[2]s", destination, server, s.config.Name).For("queue")
 	}
 	name = cmp.Or(name, s.config.Server.DefaultQueue)
-	if queue := s.config.Queue(name); queue != nil {
+	if queue := s.config.Queue(name); queue != nil && (!queue.Reserved || s.calendar.reservations.of(name) != nil) {
 		return queue, nil
 	}
 	var names []string

@@ -20,11 +20,15 @@ type batch struct {
 	roster   *pbs.Roster
 	members  map[string]*pbs.Member
 	nodes    map[string]*pbs.Node
+	dealings map[string]*state.Dealings
 	jobs     map[pbs.JobID]*pbs.Job
 	contents map[pbs.Digest]newContent
 	receipts []*state.Receipt
-	events   []pbs.Event
-	past     pastBatch
+
+	reservations map[string]*pbs.Reservation
+
+	events []pbs.Event
+	past   pastBatch
 	// cluster is the name that the events' job ids end in.
 	cluster string
 }
@@ -35,7 +39,7 @@ type newContent struct {
 }
 
 func newBatch() *batch {
-	return &batch{past: newPastBatch(), members: map[string]*pbs.Member{}, nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
+	return &batch{past: newPastBatch(), dealings: map[string]*state.Dealings{}, members: map[string]*pbs.Member{}, nodes: map[string]*pbs.Node{}, jobs: map[pbs.JobID]*pbs.Job{}, contents: map[pbs.Digest]newContent{}}
 }
 
 func (b *batch) add(changes *state.Changes) {
@@ -51,6 +55,7 @@ func (b *batch) add(changes *state.Changes) {
 	for _, change := range changes.Nodes {
 		b.nodes[change.Name] = change.Node
 	}
+	b.addReservations(changes.Reservations)
 	for _, change := range changes.Jobs {
 		b.jobs[change.New.ID] = change.New
 	}
@@ -63,6 +68,9 @@ func (b *batch) add(changes *state.Changes) {
 		b.receipts = append(b.receipts, changes.Receipt)
 	}
 	b.past.add(changes)
+	for _, dealings := range changes.Dealings {
+		b.dealings[dealings.Site] = dealings
+	}
 	b.events = append(b.events, changes.Events...)
 }
 
@@ -110,7 +118,9 @@ func (b *batch) write(w *writer) {
 	}
 	putNamed(w, membersBucket, b.members)
 	putNamed(w, nodesBucket, b.nodes)
+	b.writeReservations(w)
 	b.past.write(w)
+	putSorted(w, dealingsBucket, b.dealings)
 	// bbolt splits pages only at commit, so unsorted keys cost quadratic time.
 	for _, digest := range slices.Sorted(maps.Keys(b.contents)) {
 		w.addUsers(digest, b.contents[digest].users, b.contents[digest].bytes)

@@ -21,8 +21,9 @@ type progress struct {
 	Counters   state.Counters      `json:"counters"`
 	Accounting accounting.Position `json:"accounting"`
 	// Jobs and Nodes count the records, to show if a page of them has been lost.
-	Jobs  int `json:"jobs"`
-	Nodes int `json:"nodes"`
+	Jobs         int `json:"jobs"`
+	Nodes        int `json:"nodes"`
+	Reservations int `json:"reservations,omitzero"`
 }
 
 func openStateFile(path string) (*bbolt.DB, error) {
@@ -93,7 +94,7 @@ func (s *Store) loadRecords(tx *bbolt.Tx) error {
 	}
 	s.progress = *reached
 	s.state.Load(&state.Update{Counters: &reached.Counters, Config: config, Roster: roster})
-	err := cmp.Or(s.checkLevel(roster), s.loadLists(tx), s.loadPast(tx))
+	err := cmp.Or(s.checkLevel(roster), s.loadLists(tx), s.loadPast(tx), s.loadDealings(tx))
 	if jobs, nodes := s.state.Records(), len(s.state.Hosts()); err == nil && (jobs != reached.Jobs || nodes != reached.Nodes) {
 		return fmt.Errorf("it should hold %d jobs and %d nodes, but holds %d and %d", reached.Jobs, reached.Nodes, jobs, nodes)
 	}
@@ -108,6 +109,7 @@ func (s *Store) loadLists(tx *bbolt.Tx) error {
 		eachRecord(tx, nodesBucket, func(node *pbs.Node) {
 			s.state.Load(&state.Update{Nodes: []state.NodeChange{{Name: node.Name, Node: node}}})
 		}),
+		s.loadReservations(tx),
 		eachRecord(tx, jobsBucket, func(job *pbs.Job) {
 			for _, digest := range []pbs.Digest{job.Spec.Script, job.Spec.Environment} {
 				if digest != "" && contents.Get([]byte(digest)) == nil {

@@ -49,7 +49,7 @@ func (r *qstatReport) namedQueues(ctx context.Context, own *pbs.ClusterStatus, d
 		if err != nil {
 			return nil, err
 		}
-		if name != "" && cluster.Config.Queue(name) == nil {
+		if name != "" && !cluster.Config.Defines(name) {
 			r.outcome.Fail(pbs.Failure{Job: name, Error: pbs.ErrUnknownQueue.Err()})
 		}
 		for at, queue := range cluster.Config.Queues {

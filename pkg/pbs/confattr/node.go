@@ -24,13 +24,15 @@ func nodeObject() object[pbs.Node] {
 			{"queue", manager, text(func(n *node) *string { return &n.Queue }, checkQueue)},
 			{"Priority", operator, amount(func(n *node) *int { return &n.Priority }, pbs.KindLong, 0, math.MinInt32, math.MaxInt32)},
 			{"comment", operator, comment},
+			{"resv_enable", manager, enabledUnless(func(n *node) *bool { return &n.NoReservations })},
 			{"sharing", manager, field[node]{read: readSharing, write: writeSharing}},
+			{"speed", operator, nodeSpeed()},
 			{"np", operator, nodeCount(pbs.ResCPUs)},
 			{"gpus", operator, nodeCount(pbs.ResGPUs)},
 			{"properties", operator, field[node]{write: writeProperties}},
 			{"note", operator, comment.alias()},
 		},
-		readOnly: "jobs resources_assigned",
+		readOnly: "jobs resources_assigned measured_speed outside_load",
 		dropped:  droppedFromNode(),
 	}
 }

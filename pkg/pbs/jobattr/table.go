@@ -85,6 +85,7 @@ var table = []attribute{
 		set: func(e edit, v string) error { return setOutput(e, &e.Stderr, v) },
 		get: func(j *status) pbs.Value { return outputPath(j, pbs.Stderr) }},
 	{name: "exec_host", get: func(j *status) pbs.Value { return ofRun(j, (*pbs.Job).ExecHost) }},
+	{name: "exec_server", get: execServer},
 	{name: "exec_vnode", get: func(j *status) pbs.Value { return ofRun(j, (*pbs.Job).ExecVnode) }},
 	{name: ExecutionTime, until: WhileWaiting, set: setExecutionTime,
 		get: func(j *status) pbs.Value { return instant(j.Spec.NotBefore) }},
@@ -105,6 +106,9 @@ var table = []attribute{
 	{name: OutputPath, until: WhileRunning,
 		set: func(e edit, v string) error { return setOutput(e, &e.Stdout, v) },
 		get: func(j *status) pbs.Value { return outputPath(j, pbs.Stdout) }},
+	{name: "peer", until: WhileWaiting, set: setPeer, get: peer},
+	{name: "peer_destination", get: func(j *status) pbs.Value { return only(j.Spec.Site != "", text(j.Spec.SiteQueue+"@"+j.Spec.Site)) }},
+	{name: "peer_origin", get: peerOrigin},
 	{name: Priority, until: WhileRunning, set: setPriority,
 		get: func(j *status) pbs.Value { return pbs.Long(int64(j.Spec.Priority)) }},
 	{name: "qtime", get: func(j *status) pbs.Value { return instant(j.Enqueued) }},
@@ -132,6 +136,7 @@ var table = []attribute{
 	{name: VariableList, private: true, members: variables},
 	{name: "comment", get: func(j *status) pbs.Value { return text(j.Comment) }},
 	{name: "etime", get: func(j *status) pbs.Value { return instant(j.Eligible) }},
+	{name: "estimated", members: estimated},
 	{name: "umask", until: WhileWaiting, set: setUmask, get: umask},
 	{name: "run_count",
 		set: func(_ edit, v string) error { return onlyDefault(v, "0", "the server counts a job's runs") },
@@ -169,7 +174,8 @@ var table = []attribute{
 
 	// PBS has these, and they are accepted where they ask for what happens anyway.
 	{name: "create_resv_from_job", until: WhileWaiting,
-		set: func(_ edit, v string) error { return onlyFalse(v, "reservations are not supported") }},
+		set: func(e edit, v string) error { return setTruth(&e.ReserveAtStart, v) },
+		get: func(j *status) pbs.Value { return only(j.Spec.ReserveAtStart, pbs.Bool(true)) }},
 	{name: "release_nodes_on_stageout", until: WhileRunning,
 		set: func(_ edit, v string) error {
 			return onlyFalse(v, "call pbs_release_nodes -a at the end of the script")
