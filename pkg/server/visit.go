@@ -104,7 +104,7 @@ type visitorOf struct{ site, user string }
 // maySee allows a visitor the jobs of their account here. Several may share it,
 // so of those from peers only their own. A nil visitor is a local user.
 func (v *visitorOf) maySee(caller pbs.Caller, job *pbs.Job) bool {
-	return v == nil || caller.Owns(job.Spec)
+	return v == nil || caller.Owns(job.Spec) && (job.Guest == nil || job.Guest.Site == v.site && job.Guest.Owner == v.user)
 }
 
 // showOverview builds its answer from chosen fields, so that no setting that is added later leaks.

@@ -35,9 +35,9 @@ func findPeerbatch(built, scratch string) (system, error) {
 type peerbatch struct {
 	bin, dir string
 	// name is the cluster's, if not the default.
-	name string
-	slots    int
-	servers  int
+	name    string
+	slots   int
+	servers int
 	// mem is the memory that the node offers, if not all.
 	mem   string
 	local *daemon
