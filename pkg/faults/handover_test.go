@@ -14,13 +14,13 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/faults/trap"
 )
 
-const stateImport = `"github.com/peerbatch/peerbatch/pkg/state"`
+const importTrap = `import "github.com/peerbatch/peerbatch/pkg/faults/trap"; import (`
 
 // traps are planted in every build for a federation.
 var traps = []planting{
-	{"../store/store.go", stateImport, stateImport + `;"github.com/peerbatch/peerbatch/pkg/faults/trap"`},
+	{"../store/store.go", "import (", importTrap},
 	{"../store/store.go", "future := s.node.Apply(entry, 0)", "trap.Pass(s.options.Dir, trap.Before, command); future := s.node.Apply(entry, 0)"},
-	{"../store/machine.go", stateImport, stateImport + `;"github.com/peerbatch/peerbatch/pkg/faults/trap"`},
+	{"../store/machine.go", "import (", importTrap},
 	{"../store/machine.go", "s.applied = entry.Index", "s.applied = entry.Index; trap.Pass(s.options.Dir, trap.After, command)"},
 }
 
