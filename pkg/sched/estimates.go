@@ -43,6 +43,14 @@ func (f *forecast) next(c candidate) (estimate pbs.Estimate) {
 		f.moveOn(&c)
 		return estimate
 	}
+	if r := f.state.ReservationOf(job); r != nil {
+		// Its room is booked already, and the first of a line may get it at the beginning.
+		f.agenda.drop()
+		if nodes := f.state.Fit(job, state.Fitting{Idle: true}); nodes != nil && !r.Begun {
+			estimate = pbs.Estimate{Job: c.job.ID, Start: r.Next().From, Nodes: nodes}
+		}
+		return estimate
+	}
 	from := f.from[c.line]
 	if f.settings.Policy == pbs.FCFS {
 		from = f.lastStart[c.queue]

@@ -28,6 +28,9 @@ func (r *round) levelsMightPreempt(c *candidate) bool {
 
 // outranks reports whether a waiting job may take a running one's CPUs.
 func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
+	if c.queue.Reserved || r.state.ReservationOf(victim) != nil {
+		return false
+	}
 	if victim.State != pbs.Running || victim.Run.Ending() || victim.Spec.Interactive || !r.strict() && (atStake(c.job) || atStake(victim)) {
 		return false
 	}

@@ -24,6 +24,9 @@ type Holdup struct {
 }
 
 func (r *round) deservesProtection(c *candidate) bool {
+	if c.queue.Reserved {
+		return false
+	}
 	if c.rank == overdue && r.protectedOverdue < overdueDepth {
 		return true
 	}

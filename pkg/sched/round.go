@@ -118,7 +118,7 @@ func (r *round) unpromised() state.Fitting {
 
 func (r *round) resume(c *candidate) {
 	job := r.state.Job(c.job.ID)
-	if !state.Resumable(job) {
+	if !state.Resumable(job) || r.state.KeptByReservation(job) {
 		return
 	}
 	var needs []need

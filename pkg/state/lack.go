@@ -32,9 +32,12 @@ func (s *State) Lacks(job *pbs.Job, now pbs.Time, visible func(*pbs.Job) bool) [
 	}
 	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, false); over != nil {
 		counted := slices.DeleteFunc(slices.Collect(s.Active()), func(other *pbs.Job) bool {
-			return over.queue != "" && other.Queue != over.queue || over.entity.Of(other.Spec) != over.who
+			return over.queue != "" && s.meters.queueOf(other.Queue) != over.queue || over.entity.Of(other.Spec) != over.who
 		})
 		add(cmp.Or(over.resource, "jobs"), over.String(), over.resource, counted)
+	}
+	if s.barredByReservation(job) != "" {
+		return lacks
 	}
 	f := s.newSearch(job, Fitting{Now: now})
 	if f.fit() != nil || !f.poolsSuffice() {

@@ -133,7 +133,7 @@ func (s *State) preempt(job *pbs.Job, why string) error {
 func Rerunnable(job *pbs.Job) bool { return !job.Spec.NotRerunnable && !job.Spec.Interactive }
 
 func (s *State) evict(job *pbs.Job, why string) error {
-	if !job.State.Active() || job.Run.Ending() || !Rerunnable(job) {
+	if !job.State.Active() || job.Run.Ending() || !Rerunnable(job) || s.ReservationOf(job) != nil {
 		return errJobChanged
 	}
 	job = edit(job)

@@ -111,7 +111,7 @@ func TestAReservationKeepsOthersOutAndItsOwnJobsIn(t *testing.T) {
 		}
 	}
 	r := c.confirmed(statetest.Alice, during(60, 120), "-l ncpus=3")
-	first, second, third := c.into(r, "-l ncpus=2", "-l mem=1gb"), c.into(r), c.into(r)
+	first, second, third := c.into(r, "-l ncpus=2", "-l mem=1gb"), c.into(r), c.into(r+".head")
 	c.waits(first, "waiting for its reservation "+r+".head")
 	c.waits(c.Submit("-l ncpus=2", "-l walltime=1:00:01"), "(R: 2 A: 1 T: 4)", "would run into reservation "+r)
 	c.waits(c.Submit("-l ncpus=2"), "without a walltime")

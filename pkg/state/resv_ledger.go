@@ -293,6 +293,10 @@ func (s *State) mayResume(job *pbs.Job) error {
 	return s.sparesReservations(job, resumed, s.now)
 }
 
+// KeptByReservation reports whether a reservation, and not only a want of CPUs,
+// keeps a suspended job from resuming. It is for a rehearsal.
+func (s *State) KeptByReservation(job *pbs.Job) bool { return s.mayResume(job) != nil }
+
 // maySuspend refuses to let the scheduler suspend a job inside a reservation,
 // or one that would then keep its memory and GPUs into one.
 func (s *State) maySuspend(job *pbs.Job, due pbs.Time) error {
@@ -378,10 +382,15 @@ func (s *State) barredByReservation(job *pbs.Job) string {
 	case r == nil:
 	case !r.Begun:
 		return fmt.Sprintf("%sJob is waiting for its reservation %s, which begins %s", NotRunning, r.ID.At(s.config.Name), r.Next().From)
-	case r.Allowed && s.config.Defines(r.Home) && !s.config.Queue(r.Home).Started:
+	case s.homeStopped(r):
 		return fmt.Sprintf("%sQueue %s, to which reservation %s belongs, is not started", NotRunning, r.Home, r.ID.At(s.config.Name))
 	}
 	return ""
+}
+
+// homeStopped keeps an ordinary user's reservation from getting round qstop.
+func (s *State) homeStopped(r *pbs.Reservation) bool {
+	return r.Allowed && s.config.Defines(r.Home) && !s.config.Queue(r.Home).Started
 }
 
 // checkEntry is what a reservation asks of a job that is in its queue or comes to it.

@@ -96,6 +96,9 @@ func (s *State) Destination(destination, host string) (*pbs.Queue, error) {
 	if queue := s.config.Queue(name); queue != nil && (!queue.Reserved || s.calendar.reservations.of(name) != nil) {
 		return queue, nil
 	}
+	if r, err := s.findReservation(name, host); err == nil {
+		return s.config.Queue(string(r.ID)), nil
+	}
 	var names []string
 	for _, queue := range s.config.Queues {
 		names = append(names, queue.Name)

@@ -66,6 +66,9 @@ func (s *State) Barred(job *pbs.Job) string {
 // OnlyRoomLacks reports whether nothing but a want of resources, on nodes or in
 // a pool, could keep a job from starting. It is cheaper than Barred.
 func (s *State) OnlyRoomLacks(job *pbs.Job) bool {
+	if r := s.ReservationOf(job); r != nil && (!r.Begun || s.homeStopped(r)) {
+		return false
+	}
 	queue := s.config.Queue(job.Queue)
 	if !s.config.Server.Scheduling || !queue.Started || queue.Type != pbs.ExecutionQueue || job.Spec.Site != "" {
 		return false
