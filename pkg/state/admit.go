@@ -88,7 +88,7 @@ func (s *State) checkAccess(job *pbs.Job, queue *pbs.Queue, how entry) error {
 	if queue.FromRouteOnly && len(how.via) == 0 {
 		return pbs.ErrQueueDenied.Because("queue %s takes jobs only from a routing queue: leave out -q, or name that queue", queue.Name).For("queue")
 	}
-	if err := s.checkGuest(job, queue); err != nil {
+	if err := s.checkAdmitted(job, queue); err != nil {
 		return err
 	}
 	for _, level := range s.levels(queue) {
@@ -140,6 +140,7 @@ func (s *State) fitToQueue(job *pbs.Job, queue *pbs.Queue, privileged bool) (*pb
 }
 
 func (s *State) resolve(spec *pbs.Spec, queue *pbs.Queue, privileged bool) (*pbs.Request, error) {
+	queue = s.withHomeRules(queue)
 	context := request.Context{Config: s.withPeersResources(queue), Queue: queue, IsNode: func(name string) bool { return s.Host(name) != nil }}
 	resolved, err := request.Resolve(spec.Asked, context)
 	if !privileged || err == nil || pbs.AsError(err).Code != pbs.ErrResourceLimit {

@@ -60,7 +60,7 @@ func (s *State) put(job *pbs.Job) {
 
 func (s *State) putNode(name string, node *pbs.Node) {
 	old := s.Host(name)
-	resized := old != nil && node != nil && !(slices.Equal(old.Detected, node.Detected) && slices.Equal(old.Configured, node.Configured))
+	resized := old != nil && node != nil && (!slices.Equal(old.Detected, node.Detected) || !slices.Equal(old.Configured, node.Configured))
 	s.calendar.putNode(name, node)
 	s.changes.Nodes = append(s.changes.Nodes, NodeChange{Name: name, Node: node, resized: resized})
 }

@@ -108,7 +108,7 @@ func (c *calendar) swapReservation(id pbs.ReservationID, record *pbs.Reservation
 	// What a running job is lent follows the reservation's share.
 	var active []*pbs.Job
 	for _, job := range r.jobs {
-		if job.State.Active() {
+		if runsHere(job) {
 			active = append(active, job)
 			c.moveOut(c.tenancies[job.Run.ID])
 		}

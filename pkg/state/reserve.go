@@ -249,8 +249,8 @@ func (v *reserving) checkPeriods(periods []pbs.Period, newStart bool) error {
 func (v *reserving) resolveRequest(queue *pbs.Queue, length pbs.Duration, occurrences int) error {
 	job := standIn(v.record)
 	job.Spec = edit(job.Spec)
-	asked := slices.DeleteFunc(slices.Clone(job.Spec.Asked), func(ask pbs.Ask) bool { return ask.Name == pbs.ResWalltime })
-	job.Spec.Asked = append(asked, pbs.Ask{Name: pbs.ResWalltime, Value: max(length, pbs.Second).String()})
+	job.Spec.Asked = slices.DeleteFunc(slices.Clone(job.Spec.Asked), func(ask pbs.Ask) bool { return ask.Name == pbs.ResWalltime })
+	job.Spec.Asked = append(job.Spec.Asked, pbs.Ask{Name: pbs.ResWalltime, Value: max(length, pbs.Second).String()})
 	how := entry{privileged: v.privileged()}
 	if v.order.ID != "" {
 		how.via = []string{string(v.record.ID)}
@@ -259,8 +259,8 @@ func (v *reserving) resolveRequest(queue *pbs.Queue, length pbs.Duration, occurr
 	switch {
 	case err != nil:
 		return err
-	case job.Queue != "" && v.config.Queue(job.Queue).Type != pbs.ExecutionQueue:
-		return pbs.ErrUnavailable.Because("queue %s would not pass such a job on now: name an execution queue with -q", job.Queue)
+	case job.Spec.Site != "" || job.Queue != "" && v.config.Queue(job.Queue).Type != pbs.ExecutionQueue:
+		return pbs.ErrUnavailable.Because("queue %s would not pass such a job on within this site now: name an execution queue with -q", job.Queue)
 	case job.Spec.Request.ChunkCount()*occurrences > pbs.MaxReservedChunks:
 		return pbs.ErrResourceLimit.Because("%d chunks in %d occurrences, but a reservation has at most %d in all: ask for fewer, larger chunks",
 			job.Spec.Request.ChunkCount(), occurrences, pbs.MaxReservedChunks)
@@ -387,6 +387,8 @@ func (v *reserving) adoptJob(ref pbs.Ref, state pbs.State) error {
 		return pbs.ErrUnauthorized.Err()
 	case job.Array != nil:
 		return pbs.ErrInvalidRequest.Because("a reservation cannot be made from an array")
+	case job.Away() || job.Guest != nil || job.Spec.Site != "":
+		return pbs.ErrBadState.Because("job %s has to do with another site", v.fullID(job.ID))
 	case job.State != state || job.Run != nil && job.Run.Ending():
 		return pbs.ErrBadState.Because("--job needs a running job, and -W qmove a queued one; %s is in state %s", v.fullID(job.ID), job.State)
 	case v.ReservationOf(job) != nil || v.config.Queue(job.Queue).Type != pbs.ExecutionQueue:

@@ -409,6 +409,23 @@ func TestReservationsMadeFromJobs(t *testing.T) {
 	c.shows(soonest, "", "")
 }
 
+func TestALongKillDelayHoldsUpNoReservation(t *testing.T) {
+	c := newResvCluster(t, 2)
+	c.Manage(pbs.Set, pbs.QueueObject, "workq", "resources_max.cput=1:00:00")
+	r := c.confirmed(statetest.Alice, during(10, 20), "-l ncpus=2")
+	c.refused(c.Offer(statetest.Alice, r, "-l cput=2:00:00"), pbs.ErrResourceLimit, "at most 01:00:00")
+	outside, inside := c.Submit("-l walltime=10:00", "kill_delay=86400"), c.into(r, "kill_delay=86400")
+	c.Start(outside)
+	c.until(10)
+	c.Start(inside)
+	if c.KillDelay(c.Get(outside)) != pbs.DefaultKillDelay || c.KillDelay(c.Get(inside)) != pbs.Day {
+		t.Fatal("only the job whose time is up loses its delay")
+	}
+	if c.until(20); c.KillDelay(c.Get(inside)) != pbs.DefaultKillDelay {
+		t.Fatal("the job inside keeps its delay past the end")
+	}
+}
+
 func TestLicencesCanBeReserved(t *testing.T) {
 	c := newResvCluster(t, 8)
 	c.Manage(pbs.Create, pbs.ResourceObject, "seats", "type=long", "flag=q")

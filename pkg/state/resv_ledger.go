@@ -193,7 +193,7 @@ func firstObstacle(first obstacle, among map[*reserved]struct{}, period pbs.Peri
 // from that time on, it would take something that a reservation has.
 func (s *State) sparesReservations(old, job *pbs.Job, from pbs.Time) error {
 	c := &s.calendar
-	if len(c.reservations.byID) == 0 {
+	if len(c.reservations.byID) == 0 || !runsHere(job) {
 		return nil
 	}
 	c.swap(old, job)
@@ -315,7 +315,7 @@ func (s *State) maySuspend(job *pbs.Job, due pbs.Time) error {
 // mayRetime refuses a longer walltime with which active jobs would break a reservation.
 func (s *State) mayRetime(jobs []*pbs.Job, spec *pbs.Spec) error {
 	for _, job := range jobs {
-		if len(s.calendar.reservations.byID) == 0 || !job.State.Active() || s.runs[job.Run.ID] == nil || s.ReservationOf(job) != nil {
+		if len(s.calendar.reservations.byID) == 0 || !runsHere(job) || s.ReservationOf(job) != nil {
 			continue
 		}
 		retimed := edit(job)
@@ -403,6 +403,9 @@ func (s *State) checkEntry(job *pbs.Job) error {
 	if r.Over {
 		return pbs.ErrQueueDisabled.Because("reservation %s is over", id).For("queue")
 	}
+	if job.Spec.Site != "" {
+		return pbs.ErrQueueDenied.Because("a job in reservation %s cannot be meant for another site", id).For("queue")
+	}
 	var longest pbs.Duration
 	for _, o := range r.Occurrences {
 		longest = max(longest, o.Length())
@@ -422,8 +425,19 @@ func (s *State) checkEntry(job *pbs.Job) error {
 	return nil
 }
 
-// checkGuest applies a reservation's access lists, and those of its home.
-func (s *State) checkGuest(job *pbs.Job, queue *pbs.Queue) error {
+// withHomeRules gives a reservation's queue the defaults and maxima of its home.
+// The reservation's own length stands for those on walltime.
+func (s *State) withHomeRules(queue *pbs.Queue) *pbs.Queue {
+	if r := s.calendar.reservations.of(queue.Name); r != nil && s.config.Defines(r.Home) {
+		home := s.config.Queue(r.Home)
+		queue = edit(queue)
+		queue.Defaults, queue.Max, queue.DefaultChunk = home.Defaults.Without(pbs.ResWalltime), home.Max.Without(pbs.ResWalltime), home.DefaultChunk
+	}
+	return queue
+}
+
+// checkAdmitted applies a reservation's access lists, and those of its home.
+func (s *State) checkAdmitted(job *pbs.Job, queue *pbs.Queue) error {
 	r, spec := s.calendar.reservations.of(queue.Name), job.Spec
 	if r == nil {
 		return nil

@@ -50,6 +50,39 @@ func (s *State) beginOccurrence(r *reserved) {
 	}
 	s.putReservation(record)
 	s.emitFor(pbs.EventResvBegun, record)
+	for _, p := range r.present().portions {
+		for _, job := range p.host.Jobs() {
+			if s.calendar.tenancies[job.Run.ID].until <= s.now {
+				s.hurry(job)
+			}
+		}
+	}
+}
+
+// hurry takes from a job whose time is up any kill delay beyond the usual one,
+// with which its owner could hold a node for a day.
+func (s *State) hurry(job *pbs.Job) {
+	usual := *cmp.Or(s.config.Queue(job.Queue).KillDelay, new(pbs.DefaultKillDelay))
+	if !runsHere(job) || s.KillDelay(job) <= usual {
+		return
+	}
+	job = edit(job)
+	if job.Run.Stop == nil {
+		job.Spec = edit(job.Spec)
+		job.Spec.KillDelay = nil
+	} else {
+		job.Run = edit(job.Run)
+		job.Run.Stop = edit(job.Run.Stop)
+		job.Run.Stop.Delay = usual
+	}
+	s.trace(job, byServer, "Kill delay cut to %s, for the sake of a reservation", usual)
+	s.put(job)
+}
+
+func (s *State) hurryJobsOf(r *reserved) {
+	for _, job := range r.sortedJobs() {
+		s.hurry(job)
+	}
 }
 
 // endOccurrence kills what runs. After the last, it also deletes what waits.
@@ -71,6 +104,7 @@ func (s *State) endOccurrence(r *reserved, how string) {
 			s.expel(job, "an occurrence of reservation "+r.ID.At(s.config.Name)+" "+how)
 		}
 	}
+	s.hurryJobsOf(r)
 }
 
 func (s *State) asServer() string { return "Server@" + s.config.Name }
@@ -87,6 +121,7 @@ func (s *State) closeReservation(r *reserved, how string) {
 			s.expel(job, "reservation "+r.ID.At(s.config.Name)+" "+how)
 		}
 	}
+	s.hurryJobsOf(r)
 	s.forgetIfEmpty(r)
 }
 

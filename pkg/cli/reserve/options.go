@@ -2,6 +2,7 @@
 package reserve
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -28,13 +29,12 @@ type options struct {
 func (o *options) flag(command *cobra.Command, letter, name, usage string, read func(string) error) {
 	command.Flags().FuncP(name, letter, usage, func(value string) error {
 		o.steps = append(o.steps, func() error {
-			err := read(value)
+			spelt := "-" + cmp.Or(letter, "-"+name)
 			if strings.TrimSpace(value) == "" {
-				return cli.Usagef("--%s needs a value", name)
-			} else if err != nil && letter == "" {
-				return cli.Usagef("illegal --%s value: %v", name, err)
-			} else if err != nil {
-				return cli.Usagef("illegal -%s value: %v", letter, err)
+				return cli.Usagef("%s needs a value", spelt)
+			}
+			if err := read(value); err != nil {
+				return cli.Usagef("illegal %s value: %v", spelt, err)
 			}
 			return nil
 		})
