@@ -170,6 +170,7 @@ const (
 // Sched holds the scheduler's settings.
 type Sched struct {
 	FairShare FairShare `json:"fair_share_rules,omitzero"`
+	Placement Placement `json:"placement,omitzero"`
 
 	Policy Policy `json:"policy"`
 	// Quanta has one entry for each level but the last, which has no quantum.

@@ -68,3 +68,16 @@ type Pace struct {
 	// Proven is 0 unless they agree.
 	Proven Speed `json:"proven,omitzero"`
 }
+
+// Placement is how jobs are mapped onto unequal nodes. The names are those of
+// package mapping, and each zero value stands for the default.
+type Placement struct {
+	Policy          string `json:"policy,omitzero"`
+	Groups          int    `json:"groups,omitzero"`
+	JobGrouping     string `json:"job_grouping,omitzero"`
+	MachineGrouping string `json:"machine_grouping,omitzero"`
+}
+
+// HasProgram is false for a job whose like cannot be recognised: an interactive
+// one, or one from a log.
+func (s *Spec) HasProgram() bool { return s.Script != "" || len(s.Program) > 0 }

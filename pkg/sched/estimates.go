@@ -85,14 +85,14 @@ func (p *Planner) Prospect(id pbs.JobID, now pbs.Time, estimates map[pbs.JobID]p
 	c := r.active(job)
 	prospect := &pbs.Prospect{Policy: p.settings.Policy, Waiting: p.lines.jobs}
 	if wantsToStart(job) {
-		c = r.waiting(p.lines.byKey[keyOf(job)], job)
+		c = r.waiting(p.lines.byKey[p.lines.keyOf(job)], job)
 		prospect.Place = r.placeOf(&c)
 		if job.ID == id || job.Array.Remaining[0].First == id.Index() {
 			prospect.Start, prospect.Nodes = estimates[job.ID].Start, estimates[job.ID].Nodes
 		}
 		r.protectAll = true
 		p.state.Rehearse(now, r.run)
-		prospect.Protected = slices.ContainsFunc(r.holdups, func(h Holdup) bool { return h.Job == job.ID })
+		prospect.Protected = slices.ContainsFunc(r.holdups, func(h Holdup) bool { return h.Job == job.ID && h.Prefers == "" })
 	}
 	if p.settings.Policy.HasLevels() {
 		prospect.Level, prospect.Levels = c.level, len(p.settings.Quanta)+1
@@ -130,6 +130,9 @@ func (r *ranking) notesOn(c *candidate) (notes []string) {
 		notes = append(notes, "it has waited for the ageing time, and goes before all but express jobs")
 	case overSoftLimit:
 		notes = append(notes, "it goes last, and gives way to others: "+r.state.WhySoftLimit(c.job))
+	}
+	if path := r.lines.paths[c.job.ID]; path > 0 {
+		notes = append(notes, "the longest path from its start to the end of its workflow is about "+pbs.Amount(pbs.KindDuration, int64(path)).Text)
 	}
 	if r.settings.UsesFairShare() {
 		notes = append(notes, r.state.WhyShare(c.job, r.now))

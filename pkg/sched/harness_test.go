@@ -29,7 +29,7 @@ type world struct {
 	since     map[pbs.JobID]pbs.Time
 }
 
-func newWorld(t *testing.T, settings []string, cpus ...int) *world {
+func newWorld(t testing.TB, settings []string, cpus ...int) *world {
 	w := &world{Cluster: statetest.New(t, cpus...), lengths: map[uint64]pbs.Duration{}, since: map[pbs.JobID]pbs.Time{}}
 	w.restartPlanner()
 	w.Observe = func(changes *state.Changes) {
@@ -122,7 +122,7 @@ func (w *world) endOf(job *pbs.Job) pbs.Time {
 	if job.State != pbs.Running {
 		return 1 << 62
 	}
-	return w.Now.Add(w.lengths[job.ID.Seq] - job.Run.Elapsed(w.Now))
+	return w.Now.Add(w.SpeedNow(w.Host(job.Run.Node())).Takes(w.lengths[job.ID.Seq]) - job.Run.Elapsed(w.Now))
 }
 
 // runUntil lets time pass until that many seconds after the start.

@@ -20,6 +20,8 @@ type lineKey struct {
 	// level is -1 for jobs that are still where they entered.
 	level int
 	tried bool
+	// inFlow is true for jobs that go by their critical paths.
+	inFlow bool
 }
 
 // line is the waiting jobs of one key.
@@ -68,16 +70,20 @@ type lines struct {
 	byName map[string]*owner
 	owners []*owner
 	spare  *btree.FreeListG[*pbs.Job]
+	paths  paths
+	// byPath is false under the policies that are defined by their order.
+	byPath bool
 	// jobs counts the records in line, and withoutCPUs those that ask for none.
 	jobs, withoutCPUs int
 }
 
-func newLines() lines {
-	return lines{byKey: map[lineKey]*line{}, byName: map[string]*owner{}, spare: btree.NewFreeListG[*pbs.Job](btree.DefaultFreeListSize)}
+func newLines(paths paths, byPath bool) lines {
+	return lines{paths: paths, byPath: byPath, byKey: map[lineKey]*line{}, byName: map[string]*owner{}, spare: btree.NewFreeListG[*pbs.Job](btree.DefaultFreeListSize)}
 }
 
-func keyOf(job *pbs.Job) lineKey {
+func (ls *lines) keyOf(job *pbs.Job) lineKey {
 	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, tried: job.Tried}
+	key.inFlow = ls.byPath && ls.paths[job.ID] > 0
 	if job.Level != nil {
 		key.level = job.Level.Number
 	}
@@ -85,7 +91,7 @@ func keyOf(job *pbs.Job) lineKey {
 }
 
 func (ls *lines) add(job *pbs.Job, config *pbs.Config) {
-	key := keyOf(job)
+	key := ls.keyOf(job)
 	l := ls.byKey[key]
 	if l == nil {
 		o := ls.byName[job.Spec.User()]
@@ -93,9 +99,12 @@ func (ls *lines) add(job *pbs.Job, config *pbs.Config) {
 			o = &owner{name: job.Spec.User(), place: len(ls.owners)}
 			ls.byName[o.name], ls.owners = o, append(ls.owners, o)
 		}
-		request := job.Spec.Request
+		request, less := job.Spec.Request, ahead
+		if key.inFlow {
+			less = ls.paths.ahead
+		}
 		l = &line{
-			key: key, owner: o, place: len(o.lines), jobs: btree.NewWithFreeListG(treeDegree, ahead, ls.spare),
+			key: key, owner: o, place: len(o.lines), jobs: btree.NewWithFreeListG(treeDegree, less, ls.spare),
 			queue: config.Queue(job.Queue), cpus: request.List.N(pbs.ResCPUs), walltime: request.Walltime(),
 		}
 		ls.byKey[key], o.lines = l, append(o.lines, l)
@@ -106,7 +115,7 @@ func (ls *lines) add(job *pbs.Job, config *pbs.Config) {
 }
 
 func (ls *lines) remove(job *pbs.Job) {
-	l := ls.byKey[keyOf(job)]
+	l := ls.byKey[ls.keyOf(job)]
 	l.jobs.Delete(job)
 	ls.count(l, -1)
 	if l.first, _ = l.jobs.Min(); l.first != nil {

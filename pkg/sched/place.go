@@ -9,15 +9,17 @@ import (
 
 // place finds nodes on which a job can start now.
 func (r *round) place(job *pbs.Job, fitting state.Fitting) []string {
-	fitting.Hosts = r.order
-	return r.state.Fit(job, fitting)
+	return r.fitBest(job, fitting)
 }
 
 // preferBooked puts nodes that are booked for later first. A job that ends in
 // time for them then leaves the others to jobs that do not.
 func (r *round) preferBooked() {
-	ever := pbs.Period{From: r.now, To: r.now.Add(100 * pbs.OpenEnded)}
-	r.order = inTurns(r.order[:0], r.state.Hosts(), func(host *state.Host) bool { return host.BookedDuring(ever) })
+	r.order = inTurns(r.order[:0], r.state.Hosts(), r.bookedLater)
+}
+
+func (r *round) bookedLater(host *state.Host) bool {
+	return host.BookedDuring(pbs.Period{From: r.now, To: r.now.Add(100 * pbs.OpenEnded)})
 }
 
 // busiestFirst is the order for a start that lies ahead, which leaves idle

@@ -28,6 +28,8 @@ type Planner struct {
 	suspended map[pbs.JobID]*pbs.Job
 	// hasExpress is true if some queue is an express one.
 	hasExpress bool
+	flows      flows
+	tiers      tiers
 
 	// These only spare a round its allocations.
 	agenda     agenda
@@ -46,7 +48,8 @@ type Decision struct {
 
 // New is a planner with an empty mirror.
 func New() *Planner {
-	p := &Planner{state: state.New(nil), usage: map[pbs.RunID]pbs.Usage{}}
+	p := &Planner{state: state.New(nil), usage: map[pbs.RunID]pbs.Usage{}, lines: lines{paths: paths{}}}
+	p.flows.owners = map[string]bool{}
 	p.config, p.settings = p.state.Config(), &p.state.Config().Sched
 	p.reindex()
 	return p
@@ -63,6 +66,7 @@ func (p *Planner) Observe(update *state.Update) {
 		p.follow(p.state.Config())
 	}
 	for _, change := range changes {
+		p.followFlows(change.Old, change.New)
 		if old := change.Old; old != nil && old.Run != nil && p.state.JobOf(old.Run.ID) == nil {
 			delete(p.usage, old.Run.ID)
 		}
@@ -92,7 +96,7 @@ func (p *Planner) follow(config *pbs.Config) {
 }
 
 func (p *Planner) reindex() {
-	p.lines, p.timers = newLines(), newTimers()
+	p.lines, p.timers = newLines(p.lines.paths, p.settings.Policy == pbs.MLFQ), newTimers()
 	p.demoted, p.suspended = map[pbs.JobID]*pbs.Job{}, map[pbs.JobID]*pbs.Job{}
 	for job := range p.state.JobsFrom(pbs.JobID{}) {
 		p.index(job, true)
@@ -140,6 +144,7 @@ func wantsToStart(job *pbs.Job) bool {
 
 // Plan decides what should happen now.
 func (p *Planner) Plan(now pbs.Time) Decision {
+	p.rankFlows(now)
 	// A change of level reorders the lines, so it gets a round to itself.
 	if steps := p.levelChanges(now); len(steps) > 0 {
 		return Decision{Plan: state.Plan{Steps: steps}}

@@ -21,6 +21,8 @@ type Holdup struct {
 	Job pbs.JobID `json:"job"`
 	// Start is 0 for a suspended job.
 	Start pbs.Time `json:"start,omitzero"`
+	// Prefers, if set, is a busy node that the job itself waits for. It holds up no other.
+	Prefers string `json:"prefers,omitzero"`
 }
 
 func (r *round) deservesProtection(c *candidate) bool {
@@ -42,7 +44,7 @@ func (r *round) passOver(c *candidate, job *pbs.Job) {
 		r.agenda.keep(func(*candidate) bool { return false })
 		return
 	}
-	if !r.protect(c, job) {
+	if r.startThosePutOff(); !r.protect(c, job) {
 		return
 	}
 	closed := r.settings.Policy == pbs.FCFS

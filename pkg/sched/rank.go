@@ -17,6 +17,8 @@ type candidate struct {
 	level int
 	// weight orders the jobs of a level, lightest first.
 	weight float64
+	// notional is set for a job of a workflow: see paths.
+	notional pbs.Time
 }
 
 // rank comes before all else in the order.
@@ -53,6 +55,9 @@ func byOwnersWish(a, b *candidate) int {
 	if one, other := a.job.Spec.Priority, b.job.Spec.Priority; one != other && a.rank == b.rank && a.queue.Priority == b.queue.Priority {
 		return cmp.Compare(other, one)
 	}
+	if order := byCriticalPath(a, b); order != 0 {
+		return order
+	}
 	return byStanding(a, b)
 }
 
@@ -75,6 +80,9 @@ func (r *ranking) wakeAt(at pbs.Time) {
 
 func (r *ranking) waiting(l *line, job *pbs.Job) candidate {
 	c := candidate{job: job, line: l, queue: l.queue, cpus: l.cpus}
+	if l.key.inFlow {
+		c.notional = r.lines.paths.notional(job)
+	}
 	r.stand(&c)
 	return c
 }

@@ -25,6 +25,7 @@ type round struct {
 	protectAll bool
 	// order is the nodes in the order to try them, once some are booked.
 	order []*state.Host
+	batch batch
 }
 
 func (r *round) run(try func(state.Step) error) {
@@ -34,6 +35,7 @@ func (r *round) run(try func(state.Step) error) {
 		return
 	}
 	r.agenda.draw(&r.ranking, r.suspendedJobs())
+	defer r.startThosePutOff()
 	for first := r.agenda.first(); first != nil && len(r.steps) < stepsPerPlan; first = r.agenda.first() {
 		if c := *first; c.line == nil {
 			r.agenda.drop()
@@ -49,6 +51,7 @@ func (r *round) take(step state.Step) bool {
 		return false
 	}
 	r.steps = append(r.steps, step)
+	r.batch.took(step)
 	return true
 }
 
@@ -83,6 +86,8 @@ func (r *round) serve(c *candidate) {
 		r.moveOn(c)
 	case !r.state.OnlyRoomLacks(job):
 		r.agenda.drop()
+	case r.putsOff(c, job):
+		r.moveOn(c)
 	case !r.mightStart(c) || !r.start(c, job):
 		r.passOver(c, job)
 	case c.job.Array == nil:

@@ -70,7 +70,11 @@ func (d *describer) story(job *pbs.Job, prospect *pbs.Prospect) *pbs.Story {
 
 // whyHeldUp explains a job for which the ledger has room.
 func (d *describer) whyHeldUp(job *pbs.Job) string {
-	holdups := slices.DeleteFunc(d.scheduler.heldUpBy(), func(h sched.Holdup) bool { return h.Job == job.ID || d.view.Job(h.Job) == nil })
+	holdups := d.scheduler.heldUpBy()
+	if at := slices.IndexFunc(holdups, func(h sched.Holdup) bool { return h.Job.Seq == job.ID.Seq && h.Prefers != "" }); at >= 0 {
+		return fmt.Sprintf("Job waits for node %s, which is expected to run it faster than the free ones", holdups[at].Prefers)
+	}
+	holdups = slices.DeleteFunc(holdups, func(h sched.Holdup) bool { return h.Job == job.ID || h.Prefers != "" || d.view.Job(h.Job) == nil })
 	if len(holdups) == 0 {
 		return "Job is about to be scheduled"
 	}

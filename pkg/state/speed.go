@@ -199,7 +199,7 @@ func (s *State) AffinitiesOf(job *pbs.Job) []predict.Affinity {
 // repeatable reports whether a job's time says anything about its node. Subjobs
 // look alike but do different work, and a job from a log has no program.
 func repeatable(job *pbs.Job) bool {
-	return (job.Spec.Script != "" || len(job.Spec.Program) > 0) && job.Array == nil && !job.ID.IsSubjob() && job.Spec.Request.ChunkCount() == 1
+	return job.Spec.HasProgram() && job.Array == nil && !job.ID.IsSubjob() && job.Spec.Request.ChunkCount() == 1
 }
 
 func (t *RunTimes) affinity(node string) pbs.Speed {

@@ -12,6 +12,8 @@ type Graph[K comparable] struct {
 	stale []*task[K]
 	// debt is the work of ranking that changes have not yet paid for.
 	debt int
+	// doubts counts the calls of Doubt since all tasks were last measured.
+	doubts int
 }
 
 type task[K comparable] struct {
@@ -77,6 +79,25 @@ func (g *Graph[K]) Remove(key K) {
 		fed.waitsFor--
 	}
 	t.gone, t.needs, t.feeds = true, nil, nil
+}
+
+// Remeasure says that a task's length has changed.
+func (g *Graph[K]) Remeasure(key K) {
+	if t := g.tasks[key]; t != nil {
+		g.touch(t)
+	}
+}
+
+// Doubt says that any task's length may have changed. A small graph is then
+// measured again at the next sweep, and a large one once there have been doubts
+// enough to pay for it.
+func (g *Graph[K]) Doubt() {
+	if g.doubts++; g.doubts*workPerChange >= len(g.tasks) {
+		g.doubts, g.debt = 0, 0
+		for _, t := range g.tasks {
+			g.markStale(t)
+		}
+	}
 }
 
 func (g *Graph[K]) touch(t *task[K]) {
@@ -148,10 +169,10 @@ func (g *Graph[K]) Sweep(length func(K) float64, changed func(key K, rank float6
 	g.debt = max(g.debt-8*workPerChange, 0)
 }
 
-// Width is how many tasks the task feeds directly, and at least 1.
-func (g *Graph[K]) Width(key K) int {
+// Feeds is how many tasks waited for this one directly at the last sweep.
+func (g *Graph[K]) Feeds(key K) int {
 	if t := g.tasks[key]; t != nil {
-		return max(len(t.feeds), 1)
+		return len(t.feeds)
 	}
-	return 1
+	return 0
 }

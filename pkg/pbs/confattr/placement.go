@@ -1,10 +1,41 @@
 package confattr
 
 import (
+	"cmp"
 	"errors"
 
+	"github.com/peerbatch/peerbatch/pkg/mapping"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
+
+const mostPlacementGroups = 64
+
+func placementAttributes() []attribute[pbs.Sched] {
+	type sched = pbs.Sched
+	return []attribute[sched]{
+		{"placement", manager, mappingName(func(s *sched) *string { return &s.Placement.Policy }, mapping.Policies)},
+		{"placement_groups", manager, amount(func(s *sched) *int { return &s.Placement.Groups }, pbs.KindLong, 0, 1, mostPlacementGroups)},
+		{"job_grouping", manager, mappingName(func(s *sched) *string { return &s.Placement.JobGrouping }, mapping.JobGroupings)},
+		{"machine_grouping", manager, mappingName(func(s *sched) *string { return &s.Placement.MachineGrouping }, mapping.MachineGroupings)},
+	}
+}
+
+// mappingName stores the first choice, which is the default, as the empty string.
+func mappingName[S ~string](at func(*pbs.Sched) *string, choices []S) field[pbs.Sched] {
+	return field[pbs.Sched]{
+		read: func(sched *pbs.Sched) []pbs.Attribute { return one(pbs.String(cmp.Or(*at(sched), string(choices[0])))) },
+		write: func(_ *edit, sched *pbs.Sched, setting pbs.Setting) error {
+			if *at(sched) = ""; setting.Op == pbs.Unset {
+				return nil
+			}
+			chosen, err := choose(setting, choices...)
+			if chosen != choices[0] {
+				*at(sched) = string(chosen)
+			}
+			return err
+		},
+	}
+}
 
 func speedValue(speed pbs.Speed) pbs.Value {
 	value, _ := pbs.ParseValue(pbs.KindFloat, speed.String()) // a speed is always a number
