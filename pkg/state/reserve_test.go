@@ -342,6 +342,17 @@ func TestChunksMoveOffNodesThatFail(t *testing.T) {
 	}
 }
 
+func TestAMovedChunkStaysInItsGroup(t *testing.T) {
+	c := newResvCluster(t, 2, 2, 2, 2)
+	c.Manage(pbs.Create, pbs.ResourceObject, "rack", "type=string", "flag=h")
+	for node, rack := range map[string]string{"n1": "a", "n2": "a", "n3": "b", "n4": "a"} {
+		c.Manage(pbs.Set, pbs.NodeObject, node, "resources_available.rack="+rack)
+	}
+	r := c.confirmed(statetest.Admin, during(0, 60), "-l select=2:ncpus=2", "-l place=group=rack")
+	c.Manage(pbs.Set, pbs.NodeObject, "n2", "state=offline")
+	c.shows(r, "RN", "n1,n4")
+}
+
 func TestMaintenanceTakesWholeHostsFromOthers(t *testing.T) {
 	c := newResvCluster(t, 2, 2, 2)
 	running := c.Submit()
