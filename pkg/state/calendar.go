@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/google/btree"
 
@@ -19,9 +20,12 @@ type calendar struct {
 	pools     []*pool
 	tenancies map[pbs.RunID]*tenancy
 	bookings  map[*Booking]struct{}
-	// turns has the times at which room is made or taken anywhere.
-	turns    *btree.BTreeG[turn]
-	lastTurn uint64
+	// turns has the times at which jobs and pencils make or take room anywhere,
+	// and ends those at which other bookings make it.
+	turns, ends *btree.BTreeG[turn]
+	lastTurn    uint64
+	// indexing lets readers side by side make indexes of idle periods.
+	indexing *sync.Mutex
 	// pencilled are the bookings of a rehearsal.
 	pencilled []*Booking
 
@@ -41,7 +45,8 @@ func newCalendar(config *pbs.Config) calendar {
 	return calendar{
 		hosts:   hosts{byName: map[string]*Host{}, tied: map[string]int{}},
 		columns: columnsOf(config), tenancies: map[pbs.RunID]*tenancy{}, bookings: map[*Booking]struct{}{},
-		turns: btree.NewG(treeDegree, earlier), reservations: newReservations(),
+		turns: btree.NewG(treeDegree, earlier), ends: btree.NewG(treeDegree, earlier), indexing: new(sync.Mutex),
+		reservations: newReservations(),
 	}
 }
 
@@ -251,13 +256,14 @@ func (c *calendar) book(b *Booking, sign int) {
 		if cpus := b.Request.List.N(pbs.ResCPUs); b.pencil {
 			b.turns = []turn{c.addTurn(b.From, -cpus), c.addTurn(b.To, cpus)}
 		} else {
-			b.turns = []turn{c.addTurn(b.To, 0)}
+			b.turns = []turn{c.addEnd(b.To)}
 			b.markPortions()
 		}
 		c.bookings[b] = struct{}{}
 	} else {
 		for _, t := range b.turns {
 			c.turns.Delete(t)
+			c.ends.Delete(t)
 		}
 		delete(c.bookings, b)
 	}

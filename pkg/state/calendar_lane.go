@@ -35,6 +35,7 @@ type lane struct {
 	stays     []*stay
 	// booked is a step function of time. It has no step that changes nothing.
 	booked *btree.BTreeG[step]
+	idle   []*idleIndex
 }
 
 // step is what is booked from its time until the next step's.
@@ -101,6 +102,7 @@ func (l *lane) book(period pbs.Period, takes amounts, sign int) {
 			l.booked.Delete(step{at: at})
 		}
 	}
+	l.refreshIdle(period)
 }
 
 // freeAt sets free to what jobs leave of the lane at a time, bookings aside.
