@@ -19,6 +19,9 @@ const mostRounds = 100_000
 
 var manager = pbs.Caller{User: "simulator", Groups: []string{"simulator"}, Host: submitHost, Role: pbs.ManagerRole}
 
+// roaming is -W peer for every job, since no log says which could have moved.
+var roaming = true
+
 // Cluster is a server, its scheduler and virtual nodes, with the jobs that are
 // to arrive there. It has no clock: Replay tells it the time.
 type Cluster struct {
@@ -39,12 +42,18 @@ type Cluster struct {
 	hopeless map[*Order]string
 	reports  []state.Report
 	results  []pbs.Result
+	// sessions are with the hosts of its jobs, and homes the clusters whose jobs it takes.
+	sessions []*session
+	homes    []*Cluster
+	// version counts its commands.
+	version int
 }
 
 // visit is a job's stay in the cluster.
 type visit struct {
-	// index is the job's place in the workload.
+	// index is the job's place in the workload of its home.
 	index int
+	home  *Cluster
 	Outcome
 	// since is when the present stretch of running began, and due when the run
 	// will end. Each is 0 if there is none.
@@ -98,9 +107,14 @@ func (c *Cluster) Manage(directive pbs.Directive) (notes []string, err error) {
 // follow each command, as they do the real server.
 func (c *Cluster) apply(command *state.Command) state.Outcome {
 	command.Time = c.now
+	c.version++
 	outcome, changes := c.state.Apply(command)
 	for _, change := range changes.Jobs {
-		if v := c.present[change.New.ID.Seq]; v != nil {
+		if change.Old == nil && change.New.Guest != nil {
+			c.receive(change.New)
+		}
+		// While a job is lent, its host follows it.
+		if v := c.present[change.New.ID.Seq]; v != nil && (!change.New.Away() || change.New.End != nil) {
 			c.follow(v, change.New)
 		}
 	}
@@ -122,7 +136,7 @@ func (c *Cluster) follow(v *visit, job *pbs.Job) {
 		v.Ran = c.runTime(v, job)
 	case !running && v.since != 0:
 		if c.now > v.since {
-			c.result.Stretches = append(c.result.Stretches, Stretch{Job: v.index, Start: v.since, End: c.now, CPUs: v.CPUs})
+			v.home.result.Stretches = append(v.home.result.Stretches, Stretch{Job: v.index, Start: v.since, End: c.now, CPUs: v.CPUs})
 		}
 		v.since = 0
 		if job.State == pbs.Suspended {
@@ -137,7 +151,7 @@ func (c *Cluster) follow(v *visit, job *pbs.Job) {
 
 // runTime is how long a job's run lasts on the nodes that it has got.
 func (c *Cluster) runTime(v *visit, job *pbs.Job) pbs.Duration {
-	length := c.workload.Jobs[v.index].Length
+	length := v.home.workload.Jobs[v.index].Length
 	if walltime := job.Spec.Request.Walltime(); walltime > 0 {
 		return min(length, walltime)
 	}
@@ -164,7 +178,9 @@ func (c *Cluster) expectEnd(v *visit, job *pbs.Job) {
 }
 
 func (c *Cluster) finish(v *visit, job *pbs.Job) {
-	delete(c.present, job.ID.Seq)
+	if delete(c.present, job.ID.Seq); job.Guest != nil {
+		return
+	}
 	if job.End.Deleted {
 		c.drop(v.index, "deleted by the server: "+job.Comment)
 		return
@@ -206,14 +222,14 @@ func (c *Cluster) report(job *pbs.Job) {
 func (c *Cluster) admit() {
 	for jobs := c.workload.Jobs; c.arrived < len(jobs) && jobs[c.arrived].Arrival <= c.now; c.arrived++ {
 		job := &jobs[c.arrived]
-		spec := &pbs.Spec{Name: job.Name, Project: job.Project, Account: job.Account, Asked: job.Asked}
+		spec := &pbs.Spec{Name: job.Name, Project: job.Project, Account: job.Account, Asked: job.Asked, Peer: &roaming}
 		submit := &state.Submit{Spec: spec, Queue: job.Queue}
 		if why := c.neverRuns(job, submit); why != "" {
 			c.drop(c.arrived, why)
 		} else if outcome := c.apply(&state.Command{Caller: job.Caller, Submit: submit}); outcome.Refusal != nil {
 			c.drop(c.arrived, "refused: "+outcome.Refusal.Error())
 		} else {
-			c.present[outcome.Job.Seq] = &visit{index: c.arrived}
+			c.present[outcome.Job.Seq] = &visit{index: c.arrived, home: c}
 		}
 	}
 }
@@ -305,6 +321,9 @@ func (c *Cluster) next() (due, wanted pbs.Time) {
 	}
 	if len(c.present) > 0 {
 		wanted = earlier(c.wake, c.state.NextDue())
+		for _, s := range c.sessions {
+			wanted = earlier(wanted, s.wake)
+		}
 	}
 	return due, wanted
 }
@@ -321,6 +340,9 @@ func earlier(a, b pbs.Time) pbs.Time {
 func (c *Cluster) close() *Result {
 	for _, seq := range slices.Sorted(maps.Keys(c.present)) {
 		job := c.state.Job(pbs.JobID{Seq: seq})
+		if job.Guest != nil {
+			continue
+		}
 		why := "still waiting when all else had ended"
 		if barred := c.state.Barred(job); barred != "" {
 			why += ": " + strings.TrimPrefix(barred, state.NotRunning)

@@ -63,5 +63,5 @@ func instant(now pbs.Time, clusters []*Cluster) error {
 			return err
 		}
 	}
-	return nil
+	return trade(clusters)
 }

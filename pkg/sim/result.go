@@ -22,6 +22,8 @@ type Result struct {
 	Stretches []Stretch
 	// Dropped includes what the workload's reader dropped.
 	Dropped Drops
+	// Hosted counts the runs of other sites' jobs.
+	Hosted int
 }
 
 // Outcome is what became of one job. It is zero for one that was dropped.
@@ -33,6 +35,8 @@ type Outcome struct {
 	CPUs int64
 	// Restarts counts the runs that were stopped and thrown away.
 	Suspensions, Restarts int
+	// Away is true if a peer ran it.
+	Away bool
 }
 
 // Stretch is a time for which a job ran without a break.

@@ -73,6 +73,12 @@ func (s *State) configureWaiting() {
 	}
 }
 
+// HasWaiting reports whether there is any line.
+func (s *State) HasWaiting() bool {
+	tree := s.federation.waiting.tree
+	return tree != nil && tree.Len() > 0
+}
+
 // Head is the first record of a line.
 type Head struct {
 	Line Line
@@ -135,6 +141,8 @@ func WhyAtHome(spec *pbs.Spec) string {
 		return "it says -W peer=False"
 	case spec.Interactive:
 		return "it is interactive"
+	case spec.ReserveAtStart:
+		return "it is to become a reservation"
 	case pinned:
 		return "it names its nodes"
 	case spec.Checkpoint != "" && spec.CheckpointPolicy().Enabled:

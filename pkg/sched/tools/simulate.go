@@ -30,7 +30,8 @@ import (
 const replayGCPercent = 400
 
 type simulation struct {
-	swf                     string
+	swfs, peerSettings      []string
+	whole                   bool
 	accounting              []string
 	setup                   sim.Setup
 	policies, settings      []string
@@ -40,7 +41,7 @@ type simulation struct {
 
 // Simulate is pbssched simulate.
 func Simulate() *cobra.Command {
-	command := cli.New("simulate (--swf FILE | --accounting PATH...) [--policy P]... [--set NAME=VALUE]... [OPTION]...",
+	command := cli.New("simulate (--swf FILE [--swf FILE]... | --accounting PATH...) [--policy P]... [--set NAME=VALUE]... [OPTION]...",
 		"Replay a job log under one or more policies",
 		`Replay a job log through the real scheduler on a virtual clock, and compare
 policies. It needs no cluster and changes none. Logs may be gzipped.`)
@@ -49,7 +50,9 @@ policies. It needs no cluster and changes none. Logs may be gzipped.`)
   pbssched simulate --swf site.swf.gz --policy easy --schedule easy.csv --json`
 	var s simulation
 	flags := command.Flags()
-	flags.StringVar(&s.swf, "swf", "", "a log `file` in the Standard Workload Format")
+	flags.StringArrayVar(&s.swfs, "swf", nil, "a log `file` in the Standard Workload Format; several are sites, compared alone and as peers")
+	flags.StringArrayVar(&s.peerSettings, "set-peer", nil, "`NAME=VALUE`, as for qmgr's set peer, at each site for all others; repeatable")
+	flags.BoolVar(&s.whole, "whole", false, "replay several logs to their ends, not only for as long as the shortest lasts")
 	flags.StringArrayVar(&s.accounting, "accounting", nil, "the `path`s of accounting files or folders, of peerbatch, OpenPBS or Torque")
 	flags.StringArrayVar(&s.setup.Nodes, "nodes", nil, "a `kind` of node, as COUNT:ncpus=N[:mem=SIZE...]; repeatable (default: from --qmgr, or the log)")
 	flags.StringArrayVar(&s.setup.Dumps, "qmgr", nil, "a `file` from qmgr's print server or print node; repeatable")
@@ -79,7 +82,7 @@ func (s *simulation) check(operands []string) error {
 	switch s.policies = policies; {
 	case len(operands) > 0 && len(s.accounting) == 0:
 		return cli.Usagef("%s stands alone: name one log with --swf, or any number with --accounting", operands[0])
-	case (s.swf == "") == (len(s.accounting) == 0):
+	case (len(s.swfs) == 0) == (len(s.accounting) == 0):
 		return cli.Usagef("name the log with either --swf FILE or --accounting PATH")
 	case len(policies) == 0:
 		return cli.Usagef("--policy is empty: name one, such as mlfq")
@@ -93,7 +96,7 @@ func (s *simulation) check(operands []string) error {
 			return cli.Usagef("--set %s: use --policy", setting)
 		}
 	}
-	return nil
+	return s.checkFederation()
 }
 
 func (s *simulation) run(command *cobra.Command) error {
@@ -103,6 +106,9 @@ func (s *simulation) run(command *cobra.Command) error {
 	status := newStatusLine(command.ErrOrStderr())
 	defer status.show("")
 	status.show("reading the log")
+	if len(s.swfs) > 1 {
+		return s.federate(command, status)
+	}
 	site, err := s.readSite()
 	if err != nil {
 		return err
@@ -136,8 +142,8 @@ func (s *simulation) run(command *cobra.Command) error {
 }
 
 func (s *simulation) readSite() (*sim.Site, error) {
-	read := func() (*sim.Workload, error) { return sim.ReadSWF(s.swf) }
-	if s.swf == "" {
+	read := func() (*sim.Workload, error) { return sim.ReadSWF(s.swfs[0]) }
+	if len(s.swfs) == 0 {
 		read = func() (*sim.Workload, error) { return sim.ReadAccounting(s.accounting...) }
 	}
 	workload, err := read()
@@ -151,7 +157,7 @@ func (s *simulation) describeLog() string {
 	if len(s.accounting) > 2 {
 		return fmt.Sprintf("%s and %d more", s.accounting[0], len(s.accounting)-1)
 	}
-	return s.swf + strings.Join(s.accounting, " and ")
+	return strings.Join(slices.Concat(s.swfs, s.accounting), " and ")
 }
 
 func (s *simulation) clusters(site *sim.Site) (clusters []*sim.Cluster, err error) {
@@ -187,7 +193,7 @@ func parseSetting(typed string) pbs.Setting {
 // and over nothing that is needed.
 func (s *simulation) checkOutputs() error {
 	var taken []os.FileInfo
-	for _, path := range slices.Concat([]string{s.swf}, s.accounting, s.setup.Dumps) {
+	for _, path := range slices.Concat(s.swfs, s.accounting, s.setup.Dumps) {
 		if info, err := os.Stat(path); err == nil {
 			taken = append(taken, info)
 		}

@@ -135,13 +135,7 @@ func (c *Comparison) WriteTable(to io.Writer) error {
 		fmt.Fprintf(&text, "%-9s %s\n", fact.Name+":", printable(fact.Text))
 	}
 	text.WriteString("\n")
-	rows := append([][]string{columns}, c.rows()...)
-	widest := len(slices.MaxFunc(rows, func(a, b []string) int { return len(a[0]) - len(b[0]) })[0])
-	table := tabwriter.NewWriter(&text, 0, 0, 0, ' ', tabwriter.AlignRight)
-	for _, row := range rows {
-		fmt.Fprintf(table, "%-*s\t  %s\t\n", widest, row[0], strings.Join(row[1:], "\t  "))
-	}
-	if err := table.Flush(); err != nil {
+	if err := writeRows(&text, append([][]string{columns}, c.rows()...)); err != nil {
 		return err
 	}
 	text.WriteString("\nslowdown is the mean of (wait + run) / max(run, 10 s), at least 1 for each job.\n")
@@ -150,6 +144,16 @@ func (c *Comparison) WriteTable(to io.Writer) error {
 	}
 	_, err := io.WriteString(to, text.String())
 	return err
+}
+
+// writeRows aligns the first column to the left, and the others to the right.
+func writeRows(to io.Writer, rows [][]string) error {
+	widest := len(slices.MaxFunc(rows, func(a, b []string) int { return len(a[0]) - len(b[0]) })[0])
+	table := tabwriter.NewWriter(to, 0, 0, 0, ' ', tabwriter.AlignRight)
+	for _, row := range rows {
+		fmt.Fprintf(table, "%-*s\t  %s\t\n", widest, row[0], strings.Join(row[1:], "\t  "))
+	}
+	return table.Flush()
 }
 
 // printable keeps a log's text from acting on a terminal.
