@@ -389,6 +389,8 @@ func (v *reserving) adoptJob(ref pbs.Ref, state pbs.State) error {
 		return pbs.ErrInvalidRequest.Because("a reservation cannot be made from an array")
 	case job.State != state || job.Run != nil && job.Run.Ending():
 		return pbs.ErrBadState.Because("--job needs a running job, and -W qmove a queued one; %s is in state %s", v.fullID(job.ID), job.State)
+	case job.Away() || job.Guest != nil:
+		return pbs.ErrBadState.Because("job %s runs at another site than its home", v.fullID(job.ID))
 	case v.ReservationOf(job) != nil || v.config.Queue(job.Queue).Type != pbs.ExecutionQueue:
 		return pbs.ErrBadState.Because("job %s is in a reservation or a routing queue", v.fullID(job.ID))
 	case job.Spec.Request.Walltime() == 0:
