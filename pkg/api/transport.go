@@ -213,6 +213,10 @@ func list[Request any](ctx context.Context, c *Client, path string, request Requ
 	if err != nil {
 		return err
 	}
+	return c.readList(r, visit)
+}
+
+func (c *Client) readList(r *reply, visit func(Listed) error) error {
 	defer r.close()
 	for decoder := json.NewDecoder(bufio.NewReaderSize(r.body, 32<<10)); ; {
 		var line Listed

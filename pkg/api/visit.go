@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"encoding/json"
+	"net/http"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
@@ -38,7 +40,15 @@ func (c *Client) Visit(ctx context.Context, visit Visit) (*Overview, error) {
 	return change[Overview](ctx, c, PathVisit, visit)
 }
 
-// VisitorsJobs is Jobs over a link to a peer.
+// VisitorsJobs is Jobs over a link to a peer. It tries once.
 func (c *Client) VisitorsJobs(ctx context.Context, visitor *Visitor, visit func(Listed) error) error {
-	return list(ctx, c, PathSiteJobs, visitor, visit)
+	body, err := json.Marshal(visitor)
+	if err != nil {
+		return err
+	}
+	r, err := c.exchange(ctx, call{method: http.MethodPost, path: PathSiteJobs, body: body})
+	if err != nil {
+		return err
+	}
+	return c.readList(r, visit)
 }

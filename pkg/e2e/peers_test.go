@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
+	"github.com/peerbatch/peerbatch/pkg/link"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
 
@@ -60,6 +63,15 @@ func TestOneInvitationLeadsToAllSitesAndGrantsNothing(t *testing.T) {
 	contains(t, "peer list", south.run("pbsserver", "peer", "list"), "north  approved,drained  up")
 	south.run("pbsserver", "peer", "resume", "north")
 
+	// A leader that freezes closes no connection.
+	north.qmgr("set peer south users = " + south.user + ":nobody")
+	frozen := north.pid(north.status().Leader)
+	must(t, syscall.Kill(frozen, syscall.SIGSTOP))
+	thaw := sync.OnceFunc(func() { must(t, syscall.Kill(frozen, syscall.SIGCONT)) })
+	defer thaw()
+	south.eventually("north's next leader answers", func() bool { return south.try("qstat", "-B", "north").status == 0 })
+	thaw()
+
 	// The two find each other again without the site that brought them together.
 	hub.stop()
 	south.stop()
@@ -91,6 +103,11 @@ func TestInvitationsWorkOnceAndNamesStayUnique(t *testing.T) {
 	west.qmgr("set peer east users = ann:daemon")
 	west.run("pbsserver", "peer", "join", token)
 	contains(t, "rights after joining twice", west.run("qmgr", "-c", "list peer east"), "ann:daemon")
+
+	spare, err := link.FreeLoopbackAddress()
+	must(t, err)
+	east.qmgr("set server peer_addresses = '" + spare + "," + east.peers().Self.Addresses[0] + "'")
+	west.awaitSite("east", "has told its new address", func(s api.PeerStatus) bool { return slices.Contains(s.Addresses, spare) })
 
 	namesake.refuses(pbs.ErrUnauthorized.ExitStatus(), "was used", "pbsserver", "peer", "join", token)
 	namesake.refuses(pbs.ErrInvalidRequest.ExitStatus(), "both clusters are named", "pbsserver", "peer", "join", west.invitation())
@@ -141,8 +158,8 @@ func TestAMappedUserSeesAPeersLoadAndOnlyTheirOwnJobs(t *testing.T) {
 	own := away.as("daemon").with("TOKEN=confidential").sh("true", "-h", "-N", "mine", "-v", "TOKEN")
 	away.as("bin").sh("true", "-h", "-N", "confidential")
 
-	views := [][]string{{"qstat", "-f", "@away"}, {"qstat", "workq@away"}, {"qstat", "-Qf", "@away"}, {"qstat", "-Bf", "away"}, {"pbsnodes", "-a", "-s", "away"}}
-	for at, shows := range []string{"Job Id: " + own, "mine", "total_jobs = 2", "Server: away", "resources_available.ncpus = 4"} {
+	views := [][]string{{"qstat", "-f", "@away"}, {"qstat", "-a", "workq@away"}, {"qstat", "-Qf", "@away"}, {"qstat", "-Bf", "away"}, {"pbsnodes", "-a", "-s", "away"}}
+	for at, shows := range []string{"Job Id: " + own, "\naway:", "total_jobs = 2", "Server: away", "resources_available.ncpus = 4"} {
 		program, args := views[at][0], views[at][1:]
 		shown := mapped.run(program, args...)
 		if contains(t, fmt.Sprint(views[at]), shown, shows); strings.Contains(shown, "confidential") || strings.Contains(shown, "managers") {

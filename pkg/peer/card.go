@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fxamacker/cbor/v2"
+	"github.com/hashicorp/memberlist"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/pbs/confattr"
@@ -33,11 +34,11 @@ func (c card) hint() pbs.SiteHint {
 
 func (c card) follows(other card) bool { return slices.Compare(c.Serial[:], other.Serial[:]) > 0 }
 
-// seal signs a card, leaving out the addresses that do not fit in that many bytes.
-func (c card) seal(authority *trust.Authority, most int) []byte {
+// seal signs a card, leaving out the addresses that memberlist has no room for.
+func (c card) seal(authority *trust.Authority) []byte {
 	for {
 		encoded, _ := cbor.Marshal(c) // these types always encode
-		if len(encoded)+ed25519.SignatureSize <= most || len(c.Addresses) == 0 {
+		if len(encoded)+ed25519.SignatureSize <= memberlist.MetaMaxSize || len(c.Addresses) == 0 {
 			return append(authority.Sign(encoded), encoded...)
 		}
 		c.Addresses = c.Addresses[:len(c.Addresses)-1]

@@ -27,6 +27,7 @@ const (
 	redialPause = 250 * time.Millisecond
 	// refusalPause is the longer rest after the site's leader has said no.
 	refusalPause = time.Second
+	pingPatience = 2 * time.Second
 )
 
 // route is one link to a site, or one attempt at it, which all callers share.
@@ -72,17 +73,26 @@ func (f *Federation) open(ctx context.Context, site pbs.Site) (net.Conn, error) 
 	return &stream{Stream: opened}, nil
 }
 
-// Retry drops the memory of a failure to reach a site, which has just shown that it is there.
-func (f *Federation) Retry(site pbs.Site) {
+// reconsider is for a site that has just shown that it is there. A failure to
+// reach it is forgotten, and a link that it may have left with a dead leader is tried.
+func (f *Federation) reconsider(site pbs.Site) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if r := f.routes[site.Fingerprint()]; r != nil {
 		select {
 		case <-r.settled:
-			r.retry = time.Time{}
+			if r.retry = (time.Time{}); r.err == nil {
+				go closeUnlessAlive(r.session)
+			}
 		default:
 		}
 	}
+}
+
+func closeUnlessAlive(session *yamux.Session) {
+	overdue := time.AfterFunc(pingPatience, func() { _ = session.Close() })
+	defer overdue.Stop()
+	_, _ = session.Ping() // a session that has failed closes itself
 }
 
 func (f *Federation) establish(r *route, site pbs.Site, key pbs.GossipKey) {
@@ -196,7 +206,7 @@ func (f *Federation) Present(ctx context.Context, site pbs.Site, secret string) 
 	conn, err := reachLeader(ctx, site.Addresses, f.only(site), http.Header{api.InvitationHeader: {secret}})
 	if err == nil {
 		_ = conn.Close() // that it opened is the answer
-		f.Retry(site)
+		f.reconsider(site)
 	}
 	return err
 }

@@ -106,7 +106,7 @@ func (g *gossip) revise(addresses []string, hint pbs.SiteHint) bool {
 		return false
 	}
 	next.Serial[2]++
-	g.own, g.sealed = next, next.seal(g.Authority, memberlist.MetaMaxSize)
+	g.own, g.sealed = next, next.seal(g.Authority)
 	return true
 }
 

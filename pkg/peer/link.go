@@ -68,7 +68,7 @@ func (f *Federation) Serve(w http.ResponseWriter, r *http.Request, site pbs.Site
 	if err != nil {
 		return err
 	}
-	f.Retry(site)
+	f.reconsider(site)
 	open, closed := context.WithCancel(f.running)
 	defer closed()
 	web := link.NewServer(handler, f.Log)

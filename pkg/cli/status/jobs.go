@@ -40,19 +40,30 @@ func (r *qstatReport) run(ctx context.Context, operands []string) error {
 	case !forJobs:
 		err = r.showQueues(ctx, cluster, operands)
 	case showComment:
-		err = r.showJobs(ctx, cluster, r.printer(cluster.Config.Server.Comment), operands)
+		err = r.showJobs(ctx, cluster, r.printer(heading(cluster, r.client.Server, operands)), operands)
 	default:
-		err = r.showJobs(ctx, cluster, r.printer(""), operands)
+		err = r.showJobs(ctx, cluster, r.printer(r.client.Server, ""), operands)
 	}
 	return cmp.Or(err, r.outcome.Err())
 }
 
-func (r *qstatReport) printer(serverComment string) jobPrinter {
+// heading is the server that a table is of, and its comment: a peer, if the first operand is its queue.
+func heading(cluster *pbs.ClusterStatus, own string, operands []string) (server, comment string) {
+	if selected := selections(operands, false); len(selected) > 0 {
+		_, site, _ := strings.Cut(selected[0].destination, "@")
+		if peer := cluster.Config.Peer(site); peer != nil {
+			return peer.Name, ""
+		}
+	}
+	return own, cluster.Config.Server.Comment
+}
+
+func (r *qstatReport) printer(server, serverComment string) jobPrinter {
 	switch {
 	case r.fullListing():
 		return fullJobs{r.listing("Job Id: ", "Jobs")}
 	case r.alternateTable():
-		return &alternateTable{out: r.out, options: r.qstatOptions, server: r.client.Server, comment: serverComment, now: r.now}
+		return &alternateTable{out: r.out, options: r.qstatOptions, server: server, comment: serverComment, now: r.now}
 	}
 	return &defaultTable{out: r.out, wide: r.wide, percent: r.percent, comment: serverComment}
 }

@@ -92,7 +92,7 @@ func qstatWith(t testing.TB, args string, write func(*qstatReport)) string {
 func qstatOf(t testing.TB, args string, jobs ...*pbs.JobStatus) string {
 	t.Helper()
 	return qstatWith(t, args, func(r *qstatReport) {
-		printer := r.printer("")
+		printer := r.printer(r.client.Server, "")
 		for _, job := range jobs {
 			line := api.Listed{Job: job}
 			if printer.view() == api.ViewRow {
