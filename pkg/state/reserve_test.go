@@ -342,6 +342,17 @@ func TestChunksMoveOffNodesThatFail(t *testing.T) {
 	}
 }
 
+func TestAMovedChunkStaysInItsGroup(t *testing.T) {
+	c := newResvCluster(t, 2, 2, 2, 2)
+	c.Manage(pbs.Create, pbs.ResourceObject, "rack", "type=string", "flag=h")
+	for node, rack := range map[string]string{"n1": "a", "n2": "a", "n3": "b", "n4": "a"} {
+		c.Manage(pbs.Set, pbs.NodeObject, node, "resources_available.rack="+rack)
+	}
+	r := c.confirmed(statetest.Admin, during(0, 60), "-l select=2:ncpus=2", "-l place=group=rack")
+	c.Manage(pbs.Set, pbs.NodeObject, "n2", "state=offline")
+	c.shows(r, "RN", "n1,n4")
+}
+
 func TestMaintenanceTakesWholeHostsFromOthers(t *testing.T) {
 	c := newResvCluster(t, 2, 2, 2)
 	running := c.Submit()
@@ -407,6 +418,23 @@ func TestReservationsMadeFromJobs(t *testing.T) {
 	c.shows(soonest, "RN", "n1")
 	c.until(70)
 	c.shows(soonest, "", "")
+}
+
+func TestALongKillDelayHoldsUpNoReservation(t *testing.T) {
+	c := newResvCluster(t, 2)
+	c.Manage(pbs.Set, pbs.QueueObject, "workq", "resources_max.cput=1:00:00")
+	r := c.confirmed(statetest.Alice, during(10, 20), "-l ncpus=2")
+	c.refused(c.Offer(statetest.Alice, r, "-l cput=2:00:00"), pbs.ErrResourceLimit, "at most 01:00:00")
+	outside, inside := c.Submit("-l walltime=10:00", "kill_delay=86400"), c.into(r, "kill_delay=86400")
+	c.Start(outside)
+	c.until(10)
+	c.Start(inside)
+	if c.KillDelay(c.Get(outside)) != pbs.DefaultKillDelay || c.KillDelay(c.Get(inside)) != pbs.Day {
+		t.Fatal("only the job whose time is up loses its delay")
+	}
+	if c.until(20); c.KillDelay(c.Get(inside)) != pbs.DefaultKillDelay {
+		t.Fatal("the job inside keeps its delay past the end")
+	}
 }
 
 func TestLicencesCanBeReserved(t *testing.T) {
