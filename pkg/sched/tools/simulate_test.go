@@ -67,7 +67,7 @@ func TestSimulateWritesJSONAndTheSchedule(t *testing.T) {
 func TestSimulateComparesPolicies(t *testing.T) {
 	_, stdout, _ := simulate(t, threeJobs, "--swf log --policy mlfq-strict,mlfq --policy MLFQ --set quanta=16,32")
 	mustSay(t, stdout, "1:ncpus=1 (from the log's header)", "mlfq-strict 3 2.17 00:00:25 00:00:30 00:00:30 100.0% 4 0 mlfq 3 ",
-		"recorded 3 3.67 00:00:33 00:01:00 00:01:00", "1 job left out, from job 4 on: no run time")
+		"recorded 3 3.67 00:00:33 00:01:00 00:01:00", "1 job left out (first: 4): no run time")
 	_, stdout, _ = simulate(t, threeJobs, "--swf log --policy mlfq-strict,mlfq --json")
 	var got []struct{ Policy string }
 	if err := json.Unmarshal([]byte(stdout), &got); err != nil || len(got) != 2 || got[1].Policy != "mlfq" {

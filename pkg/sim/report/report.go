@@ -115,7 +115,7 @@ func (c *Comparison) remarks() []string {
 			} else if i > 0 {
 				continue
 			}
-			remarks = append(remarks, fmt.Sprintf("%s left out%s, from job %s on: %s", jobs(drop.Jobs), whose, drop.First, drop.Why))
+			remarks = append(remarks, fmt.Sprintf("%s left out%s (first: %s): %s", jobs(drop.Jobs), whose, drop.First, drop.Why))
 		}
 	}
 	return remarks
