@@ -28,6 +28,8 @@ type Planner struct {
 	suspended map[pbs.JobID]*pbs.Job
 	// hasExpress is true if some queue is an express one.
 	hasExpress bool
+	flows      flows
+	tiers      tiers
 
 	// These only spare a round its allocations.
 	agenda     agenda
@@ -46,7 +48,8 @@ type Decision struct {
 
 // New is a planner with an empty mirror.
 func New() *Planner {
-	p := &Planner{state: state.New(nil), usage: map[pbs.RunID]pbs.Usage{}}
+	p := &Planner{state: state.New(nil), usage: map[pbs.RunID]pbs.Usage{}, lines: lines{paths: paths{}}}
+	p.flows.owners = map[string]bool{}
 	p.config, p.settings = p.state.Config(), &p.state.Config().Sched
 	p.reindex()
 	return p
@@ -63,6 +66,7 @@ func (p *Planner) Observe(update *state.Update) {
 		p.follow(p.state.Config())
 	}
 	for _, change := range changes {
+		p.followFlows(change.Old, change.New)
 		if old := change.Old; old != nil && old.Run != nil && p.state.JobOf(old.Run.ID) == nil {
 			delete(p.usage, old.Run.ID)
 		}
@@ -92,7 +96,7 @@ func (p *Planner) follow(config *pbs.Config) {
 }
 
 func (p *Planner) reindex() {
-	p.lines, p.timers = newLines(), newTimers()
+	p.lines, p.timers = newLines(p.lines.paths, p.settings.Policy == pbs.MLFQ), newTimers()
 	p.demoted, p.suspended = map[pbs.JobID]*pbs.Job{}, map[pbs.JobID]*pbs.Job{}
 	for job := range p.state.JobsFrom(pbs.JobID{}) {
 		p.index(job, true)
@@ -101,7 +105,7 @@ func (p *Planner) reindex() {
 
 // index adds a record to the planner's indexes, or takes it out.
 func (p *Planner) index(job *pbs.Job, add bool) {
-	if job == nil || job.State == pbs.Finished {
+	if job == nil || job.State == pbs.Finished || job.Away() {
 		return
 	}
 	var due pbs.Time
@@ -132,7 +136,7 @@ func (p *Planner) suspendedJobs() []*pbs.Job { return slices.Collect(maps.Values
 // wantsToStart reports whether a record stands for a job, or subjobs, that
 // only the scheduler keeps from running.
 func wantsToStart(job *pbs.Job) bool {
-	if job.State != pbs.Queued && job.State != pbs.Begun {
+	if job.State != pbs.Queued && job.State != pbs.Begun || job.Spec.Site != "" {
 		return false
 	}
 	return job.Array == nil || len(job.Array.Remaining) > 0
@@ -140,6 +144,7 @@ func wantsToStart(job *pbs.Job) bool {
 
 // Plan decides what should happen now.
 func (p *Planner) Plan(now pbs.Time) Decision {
+	p.rankFlows(now)
 	// A change of level reorders the lines, so it gets a round to itself.
 	if steps := p.levelChanges(now); len(steps) > 0 {
 		return Decision{Plan: state.Plan{Steps: steps}}

@@ -1,9 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strings"
+	"unicode"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/link"
@@ -27,9 +29,18 @@ func (l *leader) visit(c *call, visit *api.Visit) error {
 // fromPeer keeps a peer's outage from passing for one of this cluster.
 func fromPeer(err error) error {
 	if down, ok := errors.AsType[*api.Unreachable](err); ok {
-		return pbs.ErrUnavailable.Because("site %s cannot be reached: %v", down.Server, down.Cause)
+		return pbs.ErrUnavailable.Because("site %s cannot be reached: %v", down.Server, peersWords(down.Cause.Error()))
+	}
+	if refusal, ok := errors.AsType[*pbs.Error](err); ok {
+		return refusal.Code.Because("%s", peersWords(cmp.Or(refusal.Detail, refusal.Message)))
 	}
 	return err
+}
+
+// peersWords makes what another site has said safe for a terminal.
+func peersWords(text string) string {
+	const longest = 1000
+	return strings.Join(strings.FieldsFunc(text[:min(len(text), longest)], unicode.IsControl), " ")
 }
 
 // listAnywhere passes a query for QUEUE@SITE on to that peer.
@@ -93,7 +104,7 @@ type visitorOf struct{ site, user string }
 // maySee allows a visitor the jobs of their account here. Several may share it,
 // so of those from peers only their own. A nil visitor is a local user.
 func (v *visitorOf) maySee(caller pbs.Caller, job *pbs.Job) bool {
-	return v == nil || caller.Owns(job.Spec)
+	return v == nil || caller.Owns(job.Spec) && (job.Guest == nil || job.Guest.Site == v.site && job.Guest.Owner == v.user)
 }
 
 // showOverview builds its answer from chosen fields, so that no setting that is added later leaks.

@@ -119,7 +119,7 @@ func Resumable(job *pbs.Job) bool {
 }
 
 func (s *State) preempt(job *pbs.Job, why string) error {
-	if job == nil || job.State != pbs.Running || job.Run.Ending() {
+	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() {
 		return errJobChanged
 	}
 	if err := s.maySuspend(job, 0); err != nil {
@@ -133,7 +133,7 @@ func (s *State) preempt(job *pbs.Job, why string) error {
 func Rerunnable(job *pbs.Job) bool { return !job.Spec.NotRerunnable && !job.Spec.Interactive }
 
 func (s *State) evict(job *pbs.Job, why string) error {
-	if !job.State.Active() || job.Run.Ending() || !Rerunnable(job) {
+	if !job.State.Active() || job.Run.Ending() || !Rerunnable(job) || s.ReservationOf(job) != nil {
 		return errJobChanged
 	}
 	job = edit(job)
