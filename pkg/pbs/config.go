@@ -215,19 +215,31 @@ func (s *Sched) LevelOf(job *Job) int {
 	if s.Policy == MLFQStrict {
 		return 0
 	}
-	return s.LevelForWalltime(job)
+	return s.LevelFor(job.Spec.Request.Walltime())
 }
 
-// LevelForWalltime is the level at which a job would end if it entered at the
-// top and used all of its walltime. One without a walltime gets the top.
-func (s *Sched) LevelForWalltime(job *Job) int {
-	left := job.Spec.Request.Walltime()
+// LevelFor is the level at which a job of that length would end if it entered at the top.
+func (s *Sched) LevelFor(length Duration) int {
 	for level, quantum := range s.Quanta {
-		if left -= quantum; left <= 0 {
+		if length -= quantum; length <= 0 {
 			return level
 		}
 	}
 	return len(s.Quanta)
+}
+
+// AllQuanta is how long a job runs before it reaches the last level.
+func (s *Sched) AllQuanta() (sum Duration) {
+	for _, quantum := range s.Quanta {
+		sum += quantum
+	}
+	return sum
+}
+
+// EnforcesShares is true where a site has asked for fair share, by name or with
+// a tree. Shares then come before the levels; otherwise they only weigh in.
+func (s *Sched) EnforcesShares() bool {
+	return s.UsesFairShare() && (s.Fair != nil || len(s.FairShare.Tree) > 0)
 }
 
 // DefaultServer is the server's settings before any qmgr command.
@@ -246,7 +258,7 @@ func DefaultServer() Server {
 
 // DefaultSched is the scheduler's settings before any qmgr command.
 func DefaultSched() Sched {
-	return Sched{Policy: MLFQ, Quanta: []Duration{16 * Minute, 32 * Minute}, Clock: WallClock, Ageing: 48 * Hour}
+	return Sched{Policy: MLFQ, Quanta: []Duration{16 * Minute, 32 * Minute}, Clock: WallClock, Ageing: 36 * Hour}
 }
 
 // NewConfig is a new cluster, with the default queue workq.

@@ -98,6 +98,8 @@ type Job struct {
 	// ListedAs is 0, or 1 + the sequence number of the job whose place in
 	// listings this one took through qorder.
 	ListedAs uint64 `json:"listed_as,omitzero"`
+	// OrderedAs is the size of the job whose place in line this one took through qorder.
+	OrderedAs *Size `json:"ordered_as,omitzero"`
 	// Level is nil while the job is at the level where it entered.
 	Level *Level `json:"level,omitzero"`
 
@@ -107,8 +109,6 @@ type Job struct {
 	Modified Time `json:"modified"`
 
 	RunCount int `json:"run_count,omitzero"`
-	// Tried is true once the job has had a trial run.
-	Tried bool `json:"tried,omitzero"`
 	// Checkpointed is true once a node has taken a checkpoint of the job.
 	Checkpointed bool `json:"checkpointed,omitzero"`
 	// LastNodes is where the chunks of a requeued job ran before.
@@ -138,6 +138,12 @@ func (j *Job) AllHolds() Holds {
 // Succeeded reports whether the job ran to its end with status 0.
 func (j *Job) Succeeded() bool {
 	return j.End != nil && j.End.Status != nil && *j.End.Status == 0 && !j.End.Deleted
+}
+
+// Size is what the default policy orders jobs by, besides their history.
+type Size struct {
+	CPUs     int64    `json:"cpus"`
+	Walltime Duration `json:"walltime,omitzero"`
 }
 
 // Level is where the feedback scheduler has moved a job.

@@ -13,6 +13,8 @@ type Run struct {
 	Started Time   `json:"started"`
 	// Exclusive keeps other jobs off the run's nodes.
 	Exclusive bool `json:"exclusive,omitzero"`
+	// Trial, if set, is the running time after which the scheduler requeues the job.
+	Trial Duration `json:"trial,omitzero"`
 	// Paused is the suspended time before the latest resumption, at Resumed.
 	Paused     Duration    `json:"paused,omitzero"`
 	Resumed    Time        `json:"resumed,omitzero"`
@@ -72,8 +74,10 @@ type Stop struct {
 	// Delay is the time between SIGTERM and SIGKILL.
 	Delay   Duration `json:"delay,omitzero"`
 	Requeue bool     `json:"requeue,omitzero"`
-	Forget  bool     `json:"forget,omitzero"`
-	NoMail  bool     `json:"no_mail,omitzero"`
+	// Evicted goes with the scheduler's Requeue, after which the job's wait goes on.
+	Evicted bool `json:"evicted,omitzero"`
+	Forget  bool `json:"forget,omitzero"`
+	NoMail  bool `json:"no_mail,omitzero"`
 }
 
 // Node is where the script runs.

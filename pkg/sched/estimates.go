@@ -49,7 +49,7 @@ func (f *forecast) next(c candidate) (estimate pbs.Estimate) {
 	}
 	var start pbs.Time
 	var nodes []string
-	if f.state.OnlyRoomLacks(job) {
+	if f.state.OnlyRoomLacks(job) && f.state.ReservationOf(job) == nil {
 		start, nodes = f.earliest(job, from)
 	}
 	if nodes != nil {
@@ -127,9 +127,18 @@ func (r *ranking) notesOn(c *candidate) (notes []string) {
 	case express:
 		notes = append(notes, c.queue.Name+" is an express queue, whose jobs go first and preempt others")
 	case overdue:
-		notes = append(notes, "it has waited for the ageing time, and goes before all but express jobs")
+		if c.line != nil {
+			notes = append(notes, "it has waited for the ageing time, and goes before all but express jobs")
+		}
+	case overShare:
+		notes = append(notes, "it goes after the jobs of all who have not had more than their share")
 	case overSoftLimit:
 		notes = append(notes, "it goes last, and gives way to others: "+r.state.WhySoftLimit(c.job))
+	}
+	if run := c.job.Run; run != nil && run.Suspension != nil && run.Suspension.Due != 0 {
+		notes = append(notes, "it gets its CPUs back in "+run.Suspension.Due.Since(r.now).String()+" at the latest")
+	} else if run != nil && run.Trial > 0 {
+		notes = append(notes, "this is a trial run: it is requeued if it lasts longer than "+run.Trial.String())
 	}
 	if r.settings.UsesFairShare() {
 		notes = append(notes, r.state.WhyShare(c.job, r.now))

@@ -19,7 +19,7 @@ func (r *round) requeueFor(c *candidate, job *pbs.Job) bool {
 		return true
 	}
 	victims := slices.DeleteFunc(slices.Collect(r.state.Active()), func(other *pbs.Job) bool {
-		return other.Run.Ending() || !state.Rerunnable(other) || r.active(other).rank == express
+		return other.Run.Ending() || !state.Rerunnable(other) || r.state.ReservationOf(other) != nil || r.active(other).rank == express
 	})
 	slices.SortFunc(victims, func(a, b *pbs.Job) int { return cmp.Compare(b.Run.ID, a.Run.ID) })
 	leave := func(jobs []*pbs.Job) []string {

@@ -49,14 +49,15 @@ func waitingSince(job *pbs.Job) pbs.Time {
 }
 
 // levelChangeDue is when a job will have used up its quantum, or waited long
-// enough to rise; 0 if it is doing neither.
+// enough to rise, or come to the end of its trial; 0 if it is doing none of these.
 func (p *Planner) levelChangeDue(job *pbs.Job) pbs.Time {
-	if !p.settings.Policy.HasLevels() {
-		return 0
+	if end := trialEnd(job); end != 0 || !p.settings.Policy.HasLevels() {
+		return end
 	}
 	level := p.level(job)
 	if job.State != pbs.Running {
-		if level == 0 || p.settings.Ageing == 0 || !wantsToStart(job) && !state.Resumable(job) {
+		// The default policy works out a waiting job's level, with no write.
+		if !p.strict() || level == 0 || p.settings.Ageing == 0 || !wantsToStart(job) && !state.Resumable(job) {
 			return 0
 		}
 		return waitingSince(job).Add(p.settings.Ageing)
@@ -92,6 +93,9 @@ func (p *Planner) levelChanges(now pbs.Time) []state.Step {
 		}
 		if job.Level != nil {
 			step.From = job.Level.Since
+		}
+		if trialEnd(job) != 0 {
+			step = state.Step{Kind: state.RequeueJob, Job: job.ID, Reason: "it has outlived its trial run of " + job.Run.Trial.String()}
 		}
 		steps = append(steps, step)
 		return len(steps) < stepsPerPlan

@@ -18,8 +18,9 @@ type lineKey struct {
 	class   state.Class
 	account string
 	// level is -1 for jobs that are still where they entered.
-	level int
-	tried bool
+	level      int
+	mayBeTried bool
+	orderedAs  pbs.Size
 }
 
 // line is the waiting jobs of one key.
@@ -77,7 +78,10 @@ func newLines() lines {
 }
 
 func keyOf(job *pbs.Job) lineKey {
-	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, tried: job.Tried}
+	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, mayBeTried: mayBeTried(job)}
+	if job.OrderedAs != nil {
+		key.orderedAs = *job.OrderedAs
+	}
 	if job.Level != nil {
 		key.level = job.Level.Number
 	}

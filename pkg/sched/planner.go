@@ -24,14 +24,15 @@ type Planner struct {
 	// usage has the latest sample of each run.
 	usage map[pbs.RunID]pbs.Usage
 	// demoted holds the running jobs below the top level: the only possible victims.
-	demoted   map[pbs.JobID]*pbs.Job
+	demoted   map[pbs.JobID]*demotedJob
 	suspended map[pbs.JobID]*pbs.Job
 	// hasExpress is true if some queue is an express one.
 	hasExpress bool
 
 	// These only spare a round its allocations.
-	agenda     agenda
-	spareOrder []*state.Host
+	agenda       agenda
+	spareOrder   []*state.Host
+	spareLenders []lender
 }
 
 // Decision is the outcome of one round of planning.
@@ -93,7 +94,7 @@ func (p *Planner) follow(config *pbs.Config) {
 
 func (p *Planner) reindex() {
 	p.lines, p.timers = newLines(), newTimers()
-	p.demoted, p.suspended = map[pbs.JobID]*pbs.Job{}, map[pbs.JobID]*pbs.Job{}
+	p.demoted, p.suspended = map[pbs.JobID]*demotedJob{}, map[pbs.JobID]*pbs.Job{}
 	for job := range p.state.JobsFrom(pbs.JobID{}) {
 		p.index(job, true)
 	}
@@ -115,15 +116,13 @@ func (p *Planner) index(job *pbs.Job, add bool) {
 	case wantsToStart(job):
 		p.lines.remove(job)
 	case state.Resumable(job):
-		toggle(p.suspended, job, add)
+		if delete(p.suspended, job.ID); add {
+			p.suspended[job.ID] = job
+		}
 	case job.State == pbs.Running && p.level(job) > 0:
-		toggle(p.demoted, job, add)
-	}
-}
-
-func toggle(set map[pbs.JobID]*pbs.Job, job *pbs.Job, add bool) {
-	if delete(set, job.ID); add {
-		set[job.ID] = job
+		if delete(p.demoted, job.ID); add {
+			p.demoted[job.ID] = &demotedJob{job: job}
+		}
 	}
 }
 

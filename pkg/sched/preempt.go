@@ -13,31 +13,44 @@ type need struct {
 	cpus int64
 }
 
+// The jobs of express queues, those within their soft limits, and under
+// mlfq-strict those of higher levels preempt outright: the victim gets no due
+// time, and waits for its turn in the order. See feedback.go for the default policy.
+
 // mayPreempt reports whether any job at all might take another's place.
 func (r *round) mayPreempt() bool {
 	return r.hasExpress || r.state.HasSoftLimits() || len(r.demoted) > 0 && !r.settings.NoSuspension
 }
 
 func (r *round) mightPreempt(c *candidate) bool {
-	return c.rank == express || c.rank != overSoftLimit && r.state.HasSoftLimits() || r.levelsMightPreempt(c)
+	return c.rank == express || c.rank != overSoftLimit && r.state.HasSoftLimits() || r.levelsPreempt()
 }
 
-func (r *round) levelsMightPreempt(c *candidate) bool {
-	return len(r.demoted) > 0 && !r.settings.NoSuspension && (r.strict() || c.line == nil || r.settings.LevelForWalltime(c.job) < len(r.settings.Quanta))
+func (r *round) levelsPreempt() bool {
+	return r.strict() && len(r.demoted) > 0 && !r.settings.NoSuspension
 }
 
-// outranks reports whether a waiting job may take a running one's CPUs.
+// atStake reports whether a job may neither suspend another nor be suspended.
+func (r *round) atStake(job *pbs.Job) bool {
+	request := job.Spec.Request
+	scarce := request.List.N(pbs.ResGPUs) > 0 || request.Place.Exclusive || job.Run != nil && job.Run.Exclusive
+	return scarce && !r.strict() || r.state.ReservationOf(job) != nil
+}
+
+func (r *round) suspendable(job *pbs.Job) bool {
+	return job.State == pbs.Running && !job.Run.Ending() && !job.Spec.Interactive && !r.atStake(job)
+}
+
+// outranks reports whether a candidate may take a running job's CPUs outright.
 func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
-	if victim.State != pbs.Running || victim.Run.Ending() || victim.Spec.Interactive || !r.strict() && (atStake(c.job) || atStake(victim)) {
+	if !r.suspendable(victim) {
 		return false
 	}
 	other := r.active(victim)
 	switch {
-	case c.rank == express && other.rank != express:
+	case c.rank == express && other.rank != express, c.rank != overSoftLimit && other.rank == overSoftLimit:
 		return true
-	case c.rank != overSoftLimit && other.rank == overSoftLimit:
-		return true
-	case !r.levelsMightPreempt(c) || other.level == 0 || byStanding(c, &other) > 0 || c.level > other.level:
+	case !r.levelsPreempt() || other.level == 0 || byStanding(c, &other) > 0 || c.level > other.level:
 		return false
 	case victim.Spec.User() == c.job.Spec.User() && victim.Spec.Priority > c.job.Spec.Priority:
 		return false
@@ -47,25 +60,20 @@ func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
 	return c.level < other.level || victim.Level != nil && victim.Level.Since > max(victim.Run.Started, victim.Run.Resumed)
 }
 
-func atStake(job *pbs.Job) bool {
-	request := job.Spec.Request
-	return request.List.N(pbs.ResGPUs) > 0 || request.Place.Exclusive || job.Run != nil && job.Run.Exclusive
-}
-
 // victim is a running job with its CPUs on one node.
 type victim struct {
 	job  *pbs.Job
 	cpus int64
 }
 
-// victimsOn returns the jobs on a node that a candidate may suspend, the least
+// outrankedOn returns the jobs on a node that a candidate may suspend, the least
 // deserving first.
-func (r *round) victimsOn(c *candidate, host *state.Host) (victims []victim) {
-	room := host.CPUs()
+func (r *round) outrankedOn(c *candidate, host *state.Host) (victims []victim) {
+	if !r.mightPreempt(c) || r.atStake(c.job) {
+		return nil
+	}
 	for job, cpus := range host.Tenants {
-		if job.State == pbs.Suspended {
-			room -= cpus
-		} else if r.outranks(c, job) {
+		if r.outranks(c, job) {
 			victims = append(victims, victim{job, cpus})
 		}
 	}
@@ -73,41 +81,58 @@ func (r *round) victimsOn(c *candidate, host *state.Host) (victims []victim) {
 		return nil
 	}
 	slices.SortFunc(victims, func(a, b victim) int { return r.leastDeserving(a.job, b.job) })
-	if r.strict() || c.line == nil || c.rank == express {
-		return victims
-	}
-	return slices.DeleteFunc(victims, func(v victim) bool {
-		if v.cpus > room {
-			return true
-		}
-		room -= v.cpus
-		return false
-	})
+	return victims
 }
 
-// victimsFor picks the jobs to suspend so that a candidate gets the CPUs it
-// needs on each node.
-func (r *round) victimsFor(c *candidate, needs []need) (runs []pbs.RunID, possible bool) {
-	freed := map[*state.Host]int64{}
+// pickVictims takes from each node's victims, in order, until a job gets the CPUs it needs there.
+func pickVictims(needs []need, spare func(*state.Host) int64, victimsOn func(*state.Host) []victim, s *state.State) (runs []pbs.RunID, possible bool) {
+	var freed map[*state.Host]int64
 	for _, n := range needs {
-		short := func() bool { return min(n.cpus, n.host.CPUs()) > n.host.FreeCPUs()+freed[n.host]-r.promised[n.host] }
-		if !short() {
+		lacking := min(n.cpus, n.host.CPUs()) - n.host.FreeCPUs()
+		if spare != nil {
+			lacking -= spare(n.host)
+		}
+		if lacking <= freed[n.host] {
 			continue
 		}
-		for _, v := range r.victimsOn(c, n.host) {
-			// Each victim may bring its owner back under a soft limit.
-			if short() && !slices.Contains(runs, v.job.Run.ID) {
-				runs = append(runs, v.job.Run.ID)
-				for host, cpus := range r.state.Footing(v.job) {
+		for _, v := range victimsOn(n.host) {
+			if lacking > freed[n.host] && !slices.Contains(runs, v.job.Run.ID) {
+				if runs = append(runs, v.job.Run.ID); freed == nil {
+					freed = map[*state.Host]int64{}
+				}
+				for host, cpus := range s.Footing(v.job) {
 					freed[host] += cpus
 				}
 			}
 		}
-		if short() {
+		if lacking > freed[n.host] {
 			return nil, false
 		}
 	}
 	return runs, true
+}
+
+// placeOver finds nodes for a job, and the jobs to suspend there.
+func (r *round) placeOver(job *pbs.Job, fitting state.Fitting, victimsOn func(*state.Host) []victim) ([]string, []pbs.RunID) {
+	unpromised := fitting.SpareCPUs
+	fitting.SpareCPUs = func(host *state.Host) (spare int64) {
+		if unpromised != nil {
+			spare = unpromised(host)
+		}
+		for _, v := range victimsOn(host) {
+			spare += v.cpus
+		}
+		return spare
+	}
+	nodes := r.place(job, fitting)
+	if nodes == nil {
+		return nil, nil
+	}
+	victims, possible := pickVictims(r.needsOf(job, nodes), unpromised, victimsOn, r.state)
+	if !possible {
+		return nil, nil
+	}
+	return nodes, victims
 }
 
 func (r *round) needsOf(job *pbs.Job, nodes []string) (needs []need) {
@@ -121,8 +146,8 @@ func (r *round) needsOf(job *pbs.Job, nodes []string) (needs []need) {
 	return needs
 }
 
-// startOverOthers starts a job on what it takes from lower ones.
-func (r *round) startOverOthers(c *candidate, job *pbs.Job) bool {
+// preemptFor starts a job on what it takes from those that it outranks.
+func (r *round) preemptFor(c *candidate, job *pbs.Job) bool {
 	if c.rank != express {
 		return r.suspendFor(c, job)
 	}
@@ -139,19 +164,21 @@ func (r *round) startOverOthers(c *candidate, job *pbs.Job) bool {
 }
 
 func (r *round) suspendFor(c *candidate, job *pbs.Job) bool {
-	fitting := state.Fitting{SpareCPUs: func(host *state.Host) int64 {
-		spare := -r.promised[host]
-		for _, v := range r.victimsOn(c, host) {
-			spare += v.cpus
-		}
-		return spare
-	}}
-	nodes := r.place(job, fitting)
+	var fitting state.Fitting
+	if c.rank != express {
+		fitting = r.unpromised(job.Spec.Request.Longest())
+	}
+	nodes, victims := r.placeOver(job, fitting, func(host *state.Host) []victim { return r.outrankedOn(c, host) })
 	if nodes == nil {
 		return false
 	}
-	victims, possible := r.victimsFor(c, r.needsOf(job, nodes))
-	return possible && r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Victims: victims})
+	step := r.startStep(c, job, nodes, loan{})
+	step.Victims = victims
+	return r.take(step)
+}
+
+func (r *round) resumeInTurn(c *candidate) {
+	r.resume(c.job, 0, func(host *state.Host) []victim { return r.outrankedOn(c, host) })
 }
 
 func (r *round) leastDeserving(a, b *pbs.Job) int {

@@ -24,6 +24,9 @@ type Holdup struct {
 }
 
 func (r *round) deservesProtection(c *candidate) bool {
+	if c.line == nil || r.state.ReservationOf(c.job) != nil {
+		return false
+	}
 	if c.rank == overdue && r.protectedOverdue < overdueDepth {
 		return true
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/predict"
 )
 
 // candidate is a job with its standing at one moment.
@@ -13,8 +14,10 @@ type candidate struct {
 	line  *line
 	queue *pbs.Queue
 	cpus  int64
-	rank  rank
-	level int
+	// length is set for a waiting job under the default policy.
+	length pbs.Duration
+	rank   rank
+	level  int
 	// weight orders the jobs of a level, lightest first.
 	weight float64
 }
@@ -24,26 +27,46 @@ type rank int8
 
 const (
 	express rank = iota
-	// overdue jobs have waited for the ageing time.
+	// overdue jobs have waited for the ageing time, or are suspended.
 	overdue
 	ordinary
+	// overShare is used only where a site has asked for fair share.
+	overShare
 	overSoftLimit
+)
+
+const (
+	// shareWeight is how much heavier its owner's share of use makes a job.
+	shareWeight = 0.25
+	// shareTolerance is the overuse from which a job is overShare.
+	shareTolerance = 1.1
+	// Ageing is for jobs that starve, not for the tail of a batch that is being
+	// served: a job is not overdue while its owner's earlier ones hold this part of the CPUs.
+	wellServed = 0.5
 )
 
 // byStanding is the order between owners.
 func byStanding(a, b *candidate) int {
 	switch {
+	case a.queue.Priority != b.queue.Priority && a.rank.byQueue() == b.rank.byQueue() && a.rank != overdue:
+		return cmp.Compare(b.queue.Priority, a.queue.Priority)
 	case a.rank != b.rank:
 		return cmp.Compare(a.rank, b.rank)
 	case a.rank == overdue:
-	case a.queue.Priority != b.queue.Priority:
-		return cmp.Compare(b.queue.Priority, a.queue.Priority)
-	case a.level != b.level:
+	case a.level != b.level && a.rank != overShare:
 		return cmp.Compare(a.level, b.level)
 	case a.weight != b.weight:
 		return cmp.Compare(a.weight, b.weight)
 	}
 	return byTicket(a.job, b.job)
+}
+
+// byQueue is equal for the ranks across which queue priority holds.
+func (r rank) byQueue() rank {
+	if r == overShare {
+		return ordinary
+	}
+	return r
 }
 
 // byOwnersWish is the order within one owner's jobs. An owner competes with the
@@ -60,11 +83,15 @@ func byOwnersWish(a, b *candidate) int {
 type ranking struct {
 	*Planner
 	now pbs.Time
-	// wake is the first time at which a standing that was worked out will change.
+	// wake is the first time at which something that was worked out will change.
 	wake pbs.Time
-	// overuse spares asking twice for the same entity in a row.
+	// These spare asking twice in a row for the same entity, or the same owner.
 	entity  string
 	overuse float64
+	owner   *owner
+	history *predict.History
+	// held has the active jobs by owner, once it has been needed.
+	held map[string][]*pbs.Job
 }
 
 func (r *ranking) wakeAt(at pbs.Time) {
@@ -74,40 +101,60 @@ func (r *ranking) wakeAt(at pbs.Time) {
 }
 
 func (r *ranking) waiting(l *line, job *pbs.Job) candidate {
-	c := candidate{job: job, line: l, queue: l.queue, cpus: l.cpus}
-	r.stand(&c)
+	c := candidate{job: job, line: l, queue: l.queue, cpus: l.cpus, weight: 1}
+	if r.settings.Policy != pbs.MLFQ {
+		c.level = r.level(job)
+		r.stand(&c, c.level == 0 && r.hasAged(job))
+		return c
+	}
+	if l.owner != r.owner {
+		r.owner, r.history = l.owner, r.state.RunsOf(l.owner.name)
+	}
+	c.length = r.lengthOf(&l.guess, job, r.history)
+	cpus, counted := c.cpus, c.length
+	if as := job.OrderedAs; as != nil {
+		cpus, counted = as.CPUs, length(predict.Key{Walltime: as.Walltime, CPUs: as.CPUs}, r.history.Recent(), r.settings.Quanta[0])
+	}
+	c.level, c.weight = r.settings.LevelFor(counted), float64(max(cpus, 1))*float64(counted)
+	if r.stand(&c, r.hasAged(job)); c.rank == overdue {
+		c.level = 0
+	}
 	return c
 }
 
 func (r *ranking) active(job *pbs.Job) candidate {
-	c := candidate{job: job, queue: r.state.Config().Queue(job.Queue), cpus: job.Spec.Request.List.N(pbs.ResCPUs)}
-	r.stand(&c)
+	c := candidate{job: job, queue: r.config.Queue(job.Queue), cpus: job.Spec.Request.List.N(pbs.ResCPUs), level: r.level(job), weight: 1}
+	if r.stand(&c, false); job.State == pbs.Suspended && (c.rank == ordinary || c.rank == overShare) && !r.strict() {
+		// It holds memory meanwhile, and has had its turn in line.
+		c.rank = overdue
+	}
 	return c
 }
 
-func (r *ranking) stand(c *candidate) {
-	c.rank, c.weight = ordinary, 1
-	if r.settings.Policy.HasLevels() {
-		c.level = r.level(c.job)
-	}
-	switch {
-	case r.settings.Express(c.queue):
-		c.rank = express
-	case c.level == 0 && r.isOverdue(c.job):
-		c.rank = overdue
-	case r.state.HasSoftLimits() && r.state.OverSoftLimit(c.job):
-		c.rank = overSoftLimit
-	}
+func (r *ranking) stand(c *candidate, aged bool) {
+	c.rank = ordinary
 	if r.settings.UsesFairShare() {
 		if entity := r.state.ShareEntity(c.job); entity != r.entity {
 			r.entity, r.overuse = entity, r.state.Overuse(c.job, r.now)
 		}
-		c.weight *= 1 + r.overuse
+		if !r.settings.EnforcesShares() {
+			c.weight *= 1 + shareWeight*r.overuse
+		} else if r.overuse > shareTolerance {
+			c.rank, c.weight = overShare, r.overuse
+		}
+	}
+	switch {
+	case r.settings.Express(c.queue):
+		c.rank = express
+	case aged && !r.isWellServed(c):
+		c.rank = overdue
+	case r.state.HasSoftLimits() && r.state.OverSoftLimit(c.job):
+		c.rank = overSoftLimit
 	}
 }
 
-func (r *ranking) isOverdue(job *pbs.Job) bool {
-	if job.State == pbs.Running || r.settings.Ageing == 0 || !r.settings.Policy.HasLevels() {
+func (r *ranking) hasAged(job *pbs.Job) bool {
+	if r.settings.Ageing == 0 || !r.settings.Policy.HasLevels() {
 		return false
 	}
 	since := waitingSince(job)
@@ -119,4 +166,25 @@ func (r *ranking) isOverdue(job *pbs.Job) bool {
 	return since.Add(r.settings.Ageing) <= r.now
 }
 
-type guess struct{}
+// isWellServed looks only at earlier jobs, which end in time, so no job starves.
+func (r *ranking) isWellServed(c *candidate) bool {
+	if r.held == nil {
+		r.held = map[string][]*pbs.Job{}
+		for job := range r.state.Active() {
+			r.noteHeld(job)
+		}
+	}
+	var cpus int64
+	for _, job := range r.held[c.job.Spec.User()] {
+		if job.ID.Seq < c.job.ID.Seq {
+			cpus += job.Spec.Request.List.N(pbs.ResCPUs)
+		}
+	}
+	return cpus > 0 && (c.rank == overShare || float64(cpus) >= wellServed*float64(r.state.CPUs()))
+}
+
+func (r *ranking) noteHeld(job *pbs.Job) {
+	if r.held != nil {
+		r.held[job.Spec.User()] = append(r.held[job.Spec.User()], job)
+	}
+}

@@ -13,11 +13,13 @@ const stepsPerPlan = 512
 // as it is decided, so later ones see what earlier ones took.
 type round struct {
 	ranking
-	try     func(state.Step) error
-	steps   []state.Step
-	holdups []Holdup
-	// promised is the CPUs that suspended jobs earlier in the order are waiting to get back.
-	promised map[*state.Host]int64
+	try      func(state.Step) error
+	steps    []state.Step
+	holdups  []Holdup
+	promised map[*state.Host][]promise
+	// loans counts the searches for lenders.
+	loans         int
+	lendersListed bool
 	// protected counts the protected starts of each queue, and of overdue jobs.
 	protected        map[*pbs.Queue]int
 	protectedOverdue int
@@ -30,14 +32,15 @@ type round struct {
 func (r *round) run(try func(state.Step) error) {
 	r.try = try
 	r.relieveMemory()
-	if r.lines.jobs+len(r.suspended) == 0 || r.state.FreeCPUs() == 0 && r.lines.withoutCPUs == 0 && !r.mayPreempt() && !r.protectAll {
+	suspended := r.repay()
+	if r.lines.jobs+len(suspended) == 0 || r.state.FreeCPUs() == 0 && r.lines.withoutCPUs == 0 && !r.mayPreempt() && !r.protectAll {
 		return
 	}
-	r.agenda.draw(&r.ranking, r.suspendedJobs())
+	r.agenda.draw(&r.ranking, suspended)
 	for first := r.agenda.first(); first != nil && len(r.steps) < stepsPerPlan; first = r.agenda.first() {
 		if c := *first; c.line == nil {
 			r.agenda.drop()
-			r.resume(&c)
+			r.resumeInTurn(&c)
 		} else {
 			r.serve(&c)
 		}
@@ -49,6 +52,18 @@ func (r *round) take(step state.Step) bool {
 		return false
 	}
 	r.steps = append(r.steps, step)
+	if step.Kind == state.StartJob {
+		r.noteHeld(r.state.Job(step.Job))
+	}
+	if step.Due == 0 {
+		return true
+	}
+	for _, run := range step.Victims {
+		// The rest of a victim's CPUs are not for a job that would keep them longer.
+		for host, cpus := range r.state.Footing(r.state.JobOf(run)) {
+			r.promise(need{host, cpus}, step.Due)
+		}
+	}
 	return true
 }
 
@@ -94,49 +109,35 @@ func (r *round) serve(c *candidate) {
 
 // mightStart is a quick test that no job which can start, or resume, fails.
 func (r *round) mightStart(c *candidate) bool {
-	return c.cpus <= r.state.FreeCPUs() || c.line == nil || r.mightPreempt(c)
+	return c.cpus <= r.state.FreeCPUs() || c.line == nil || r.mightPreempt(c) ||
+		r.lendersFor(c, r.fullLoan(c)) != nil || r.lendersFor(c, r.trialLoan(c)) != nil
 }
 
 // start starts a job on free resources if it can, else on those of lower jobs.
 func (r *round) start(c *candidate, job *pbs.Job) bool {
 	if c.cpus <= r.state.FreeCPUs() {
-		if nodes := r.place(job, r.unpromised()); nodes != nil {
-			return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes})
+		if nodes := r.place(job, r.unpromised(job.Spec.Request.Longest())); nodes != nil {
+			return r.take(r.startStep(c, job, nodes, loan{}))
 		}
 	}
-	return r.mightPreempt(c) && r.startOverOthers(c, job)
+	return r.mightPreempt(c) && r.preemptFor(c, job) || r.borrow(c, job, r.fullLoan(c)) || r.startOnTrial(c, job)
 }
 
-// unpromised leaves out the CPUs that earlier jobs are waiting for.
-func (r *round) unpromised() state.Fitting {
-	var fitting state.Fitting
-	if len(r.promised) > 0 {
-		fitting.SpareCPUs = func(host *state.Host) int64 { return -r.promised[host] }
+func (r *round) startStep(c *candidate, job *pbs.Job, nodes []string, l loan) state.Step {
+	step := state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Level: r.settings.LevelFor(c.length)}
+	if l.trial {
+		step.Trial = l.lasts
 	}
+	return step
+}
+
+// fittingFor is for a run that may last longer than its loan only if it has no walltime.
+func (r *round) fittingFor(l loan) state.Fitting {
+	length := l.lasts
+	if l.single {
+		length = pbs.OpenEnded
+	}
+	fitting := r.unpromised(length)
+	fitting.Length = length
 	return fitting
-}
-
-func (r *round) resume(c *candidate) {
-	job := r.state.Job(c.job.ID)
-	if !state.Resumable(job) {
-		return
-	}
-	var needs []need
-	for host, cpus := range r.state.Footing(job) {
-		if !host.Up || r.frozenForMemory(job, host) {
-			return
-		}
-		needs = append(needs, need{host, cpus})
-	}
-	victims, possible := r.victimsFor(c, needs)
-	if possible && r.take(state.Step{Kind: state.ResumeJob, Job: job.ID, Victims: victims}) {
-		return
-	}
-	if r.promised == nil {
-		r.promised = map[*state.Host]int64{}
-	}
-	for _, n := range needs {
-		r.promised[n.host] += n.cpus
-	}
-	r.holdups = append(r.holdups, Holdup{Job: job.ID})
 }

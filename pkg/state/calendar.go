@@ -136,7 +136,7 @@ type tenancy struct {
 // longer than is planned.
 func LatestEnd(job *pbs.Job) pbs.Time {
 	run := job.Run
-	end := run.Started.Add(run.Paused + job.Spec.Request.Longest())
+	end := run.Started.Add(run.Paused + cmp.Or(run.Trial, job.Spec.Request.Longest()))
 	switch pause := run.Suspension; {
 	case pause == nil:
 		return end

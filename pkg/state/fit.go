@@ -314,3 +314,19 @@ func (f *search) holds(nodes []string) bool {
 	}
 	return place.Group == "" || slices.ContainsFunc(groupHosts(hosts, place.Group), func(group []*Host) bool { return len(group) == len(hosts) })
 }
+
+// UsableCPUs is how many CPUs are free from now for fitting.Length, whatever the job.
+func (s *State) UsableCPUs(fitting Fitting) (cpus int64) {
+	free, period := make(amounts, len(s.calendar.columns)), pbs.Period{From: s.now, To: s.now.Add(fitting.Length)}
+	for _, host := range s.Hosts() {
+		if host.offeredCPUs() == 0 {
+			continue
+		}
+		if host.freeAt(s.now, s.now, free); fitting.SpareCPUs != nil {
+			free[cpuColumn] += fitting.SpareCPUs(host)
+		}
+		host.deductBookings(period, s.now, free)
+		cpus += max(free[cpuColumn], 0)
+	}
+	return cpus
+}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -30,6 +31,24 @@ func (h *Host) CPUs() int64 { return h.has[cpuColumn] }
 
 // FreeCPUs is the number that no running job has booked.
 func (h *Host) FreeCPUs() int64 { return h.has[cpuColumn] - h.used[cpuColumn] }
+
+// FreeBy is when running jobs will have left that many CPUs free at the latest, or 0 if they have.
+func (h *Host) FreeBy(cpus int64) (by pbs.Time) {
+	for free := h.FreeCPUs(); free < min(cpus, h.CPUs()); {
+		next, freed := pbs.Time(math.MaxInt64), int64(0)
+		for _, s := range h.stays {
+			if s.until <= by || s.until > next || s.now[cpuColumn] == 0 {
+				continue
+			}
+			if s.until < next {
+				next, freed = s.until, 0
+			}
+			freed += s.cpus
+		}
+		by, free = next, free+freed
+	}
+	return by
+}
 
 // offeredCPUs is the number that a new job could get.
 func (h *Host) offeredCPUs() int64 {
@@ -111,6 +130,7 @@ type hosts struct {
 	tied map[string]int
 	// freeCPUs is the sum of what the nodes offer.
 	freeCPUs int64
+	allCPUs  int64
 	speeds   speeds
 }
 
@@ -120,6 +140,9 @@ func (s *State) Hosts() []*Host { return s.calendar.ordered }
 
 // Host returns the named node, or nil.
 func (s *State) Host(name string) *Host { return s.calendar.byName[name] }
+
+// CPUs is the number that all nodes have.
+func (s *State) CPUs() int64 { return s.calendar.allCPUs }
 
 // FreeCPUs is the number that no running job has booked, on nodes in service.
 func (s *State) FreeCPUs() int64 { return s.calendar.freeCPUs }
@@ -143,6 +166,7 @@ func (c *calendar) putNode(name string, node *pbs.Node) {
 		host = &Host{columns: c.columns, lane: lane{used: make(amounts, len(c.columns))}}
 	} else {
 		c.tied[host.Queue]--
+		c.allCPUs -= host.CPUs()
 		c.freeCPUs -= host.offeredCPUs()
 	}
 	c.speeds.swap(host.Node, node)
@@ -166,6 +190,7 @@ func (c *calendar) putNode(name string, node *pbs.Node) {
 		c.ordered = slices.Insert(c.ordered, at, host)
 	}
 	c.tied[node.Queue]++
+	c.allCPUs += host.CPUs()
 	c.freeCPUs += host.offeredCPUs()
 	c.byName[name] = host
 }

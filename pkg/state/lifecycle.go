@@ -83,10 +83,13 @@ func (s *State) start(job *pbs.Job, nodes []string) {
 }
 
 func (s *State) startRun(job *pbs.Job, nodes []string, id pbs.RunID, at pbs.Time) {
+	s.beginRun(job, s.newRun(job, nodes, id, at))
+}
+
+func (s *State) beginRun(job *pbs.Job, run *pbs.Run) {
 	if job.ID.IsSubjob() {
 		s.noteSubjobStart(job)
 	}
-	run := s.newRun(job, nodes, id, at)
 	job = edit(job)
 	job.State, job.Run, job.Comment = pbs.Running, run, ""
 	job.RunCount++
@@ -238,7 +241,10 @@ func (s *State) requeue(job *pbs.Job, end pbs.End) {
 	}
 	s.trace(job, byServer, "Job requeued after run %d ended with status %d", job.RunCount, *end.Status)
 	job.LastNodes = job.Run.Nodes()
-	job.State, job.Run, job.Level, job.Eligible = pbs.Queued, nil, nil, 0
+	if stop := job.Run.Stop; stop == nil || !stop.Evicted {
+		job.Eligible = 0
+	}
+	job.State, job.Run, job.Level = pbs.Queued, nil, nil
 	s.putSettled(job)
 	if job.ID.IsSubjob() {
 		s.noteSubjobRequeue(job)

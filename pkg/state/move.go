@@ -86,7 +86,9 @@ func (a *acting) inPlaceOf(job, other *pbs.Job) (*pbs.Job, error) {
 		}
 	}
 	job.Ticket, job.ListedAs = other.Ticket, ListedAs(other)+1
-	if sched := &a.config.Sched; sched.LevelOf(job) != sched.LevelOf(other) {
+	request := other.Spec.Request
+	job.OrderedAs = cmp.Or(other.OrderedAs, &pbs.Size{CPUs: request.List.N(pbs.ResCPUs), Walltime: request.Walltime()})
+	if sched := &a.config.Sched; sched.Policy == pbs.MLFQStrict && sched.LevelOf(job) != sched.LevelOf(other) {
 		job.Level = &pbs.Level{Number: sched.LevelOf(other), Since: a.now}
 	}
 	a.trace(job, byServer, "Job swapped places with %s at request of %s", a.fullID(other.ID), a.caller)

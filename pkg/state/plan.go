@@ -33,10 +33,15 @@ type Step struct {
 	Nodes []string `json:"nodes,omitzero"`
 	// Victims are suspended to make room for a start or a resumption.
 	Victims []pbs.RunID `json:"victims,omitzero"`
+	// Due, if set, is when the victims are to resume at the latest.
+	Due pbs.Time `json:"due,omitzero"`
+	// Trial makes a start a trial of that length.
+	Trial pbs.Duration `json:"trial,omitzero"`
 	// Reason explains a SuspendJob or a RequeueJob.
 	Reason string `json:"reason,omitzero"`
-	// Level and Used are the new level and the quantum clock's reading. From is
-	// the Level.Since that the planner saw, so a repeated step changes nothing.
+	// Level is where a job that starts enters. For ChangeLevel, it and Used are the
+	// new level and the quantum clock's reading. From is the Level.Since that
+	// the planner saw, so a repeated step changes nothing.
 	Level int          `json:"level,omitzero"`
 	Used  pbs.Duration `json:"used,omitzero"`
 	From  pbs.Time     `json:"from,omitzero"`
@@ -81,20 +86,20 @@ func (s *State) takeStep(step Step) error {
 		return errJobChanged
 	}
 	for _, run := range step.Victims {
-		if err := s.preempt(s.runs[run], "Job suspended to let "+s.fullID(job.ID)+" run"); err != nil {
+		if err := s.preempt(s.runs[run], step.Due, "Job suspended to let "+s.fullID(job.ID)+" run"); err != nil {
 			return err
 		}
 	}
 	switch step.Kind {
 	case StartJob:
-		return s.startPlanned(job, step.Nodes)
+		return s.startPlanned(job, step)
 	case ResumeJob:
 		if !Resumable(job) {
 			return errJobChanged
 		}
 		return s.resumeIfRoom(job, byScheduler)
 	case SuspendJob:
-		return s.preempt(job, "Job suspended: "+step.Reason)
+		return s.preempt(job, 0, "Job suspended: "+step.Reason)
 	case RequeueJob:
 		return s.evict(job, step.Reason)
 	case ChangeLevel:
@@ -118,14 +123,14 @@ func Resumable(job *pbs.Job) bool {
 	return job.State == pbs.Suspended && job.Run.Suspension.By == pbs.ByScheduler && job.Run.Stop == nil
 }
 
-func (s *State) preempt(job *pbs.Job, why string) error {
+func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
 	if job == nil || job.State != pbs.Running || job.Run.Ending() {
 		return errJobChanged
 	}
-	if err := s.maySuspend(job, 0); err != nil {
+	if err := s.maySuspend(job, due); err != nil {
 		return err
 	}
-	s.suspend(job, pbs.ByScheduler, byScheduler, why)
+	s.suspendFor(job, &pbs.Suspension{By: pbs.ByScheduler, Due: due}, byScheduler, why)
 	return nil
 }
 
@@ -138,21 +143,28 @@ func (s *State) evict(job *pbs.Job, why string) error {
 	}
 	job = edit(job)
 	s.trace(job, byScheduler, "Job to be requeued: %s", why)
-	s.stop(job, &pbs.Stop{By: "scheduler", Delay: s.KillDelay(job), Requeue: true}, false)
+	s.stop(job, &pbs.Stop{By: "scheduler", Delay: s.KillDelay(job), Requeue: true, Evicted: true}, false)
 	return nil
 }
 
-func (s *State) startPlanned(job *pbs.Job, nodes []string) error {
+func (s *State) startPlanned(job *pbs.Job, step Step) error {
 	if job.State != pbs.Queued || job.Array != nil || job.ID.IsSubjob() && Throttled(s.Job(job.ID.Parent())) {
 		return errJobChanged
 	}
 	if barred := s.Barred(job); barred != "" {
 		return errors.New(barred)
 	}
-	if !s.newSearch(job, Fitting{}).holds(nodes) {
+	if !s.newSearch(job, Fitting{Length: step.Trial}).holds(step.Nodes) {
 		return errNoRoom
 	}
-	s.start(job, nodes)
+	if sched := &s.config.Sched; sched.Policy == pbs.MLFQ && step.Level != sched.LevelOf(job) {
+		job = edit(job)
+		job.Level = &pbs.Level{Number: step.Level, Since: s.now}
+	}
+	s.counters.LastRun++
+	run := s.newRun(job, step.Nodes, s.counters.LastRun, s.now)
+	run.Trial = step.Trial
+	s.beginRun(job, run)
 	return nil
 }
 

@@ -1,0 +1,112 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/state"
+)
+
+// promise is CPUs of a node that a suspended job is to get back. Until then
+// they may go to jobs that end in time.
+type promise struct {
+	cpus int64
+	at   pbs.Time
+}
+
+// repay resumes the jobs that lent their CPUs, or keeps those for them. It
+// returns the other suspended jobs, which wait for their turn in the order.
+func (r *round) repay() (others []*pbs.Job) {
+	jobs := r.suspendedJobs()
+	slices.SortFunc(jobs, func(a, b *pbs.Job) int {
+		return cmp.Or(cmp.Compare(a.Run.Suspension.Due, b.Run.Suspension.Due), cmp.Compare(a.Run.ID, b.Run.ID))
+	})
+	for _, job := range jobs {
+		if job.Run.Suspension.Due == 0 || r.strict() {
+			others = append(others, job)
+			continue
+		}
+		due := job.Run.Suspension.Due
+		r.wakeAt(due)
+		r.resume(job, due, func(host *state.Host) []victim {
+			if due > r.now {
+				return nil
+			}
+			return r.overstayers(host, job)
+		})
+	}
+	return others
+}
+
+// overstayers came to a node while a job was suspended there, and are not about to end.
+func (r *round) overstayers(host *state.Host, lender *pbs.Job) (victims []victim) {
+	pause := lender.Run.Suspension
+	for job, cpus := range host.Tenants {
+		if r.suspendable(job) && job.Run.Started >= pause.Since && state.LatestEnd(job) > max(pause.Due, r.now).Add(pause.Due.Since(pause.Since)/8) && r.active(job).rank != express {
+			victims = append(victims, victim{job, cpus})
+		}
+	}
+	slices.SortFunc(victims, func(a, b victim) int { return cmp.Compare(a.job.Run.ID, b.job.Run.ID) })
+	return victims
+}
+
+// resume resumes a job, or else promises it its CPUs. With a due time, others
+// may use them while the job has to wait for some anyway.
+func (r *round) resume(job *pbs.Job, due pbs.Time, victimsOn func(*state.Host) []victim) {
+	var needs []need
+	for host, cpus := range r.state.Footing(job) {
+		if !host.Up || r.frozenForMemory(job, host) {
+			return
+		}
+		needs = append(needs, need{host, cpus})
+	}
+	victims, possible := pickVictims(needs, r.unpromised(job.Spec.Request.Longest()-job.Run.Elapsed(r.now)).SpareCPUs, victimsOn, r.state)
+	if possible && r.take(state.Step{Kind: state.ResumeJob, Job: job.ID, Victims: victims}) {
+		return
+	}
+	var back pbs.Time
+	for _, n := range needs {
+		if due > r.now {
+			back = max(back, min(due, n.host.FreeBy(n.cpus)))
+		}
+	}
+	for _, n := range needs {
+		r.promise(n, back)
+	}
+	r.holdups = append(r.holdups, Holdup{Job: job.ID})
+}
+
+func (r *round) promise(n need, at pbs.Time) {
+	if r.promised == nil {
+		r.promised = map[*state.Host][]promise{}
+	}
+	r.promised[n.host] = append(r.promised[n.host], promise{n.cpus, at})
+}
+
+// unpromised leaves out the CPUs that suspended jobs are to get back before a
+// run of that length would end, as far as other jobs will not free them in time.
+func (r *round) unpromised(length pbs.Duration) state.Fitting {
+	var fitting state.Fitting
+	if len(r.promised) == 0 {
+		return fitting
+	}
+	fitting.SpareCPUs = func(host *state.Host) int64 {
+		if !host.HasSuspended() {
+			return 0
+		}
+		owed, first := int64(0), r.now.Add(length)
+		for _, p := range r.promised[host] {
+			if p.at < r.now.Add(length) {
+				owed, first = owed+p.cpus, min(first, p.at)
+			}
+		}
+		for job, cpus := range host.Tenants {
+			if owed > 0 && job.State == pbs.Running && state.LatestEnd(job) <= first {
+				owed -= cpus
+			}
+		}
+		return -max(owed, 0)
+	}
+	return fitting
+}
