@@ -102,7 +102,7 @@ func (p *Planner) reindex() {
 
 // index adds a record to the planner's indexes, or takes it out.
 func (p *Planner) index(job *pbs.Job, add bool) {
-	if job == nil || job.State == pbs.Finished {
+	if job == nil || job.State == pbs.Finished || job.Away() {
 		return
 	}
 	var due pbs.Time
@@ -131,7 +131,7 @@ func (p *Planner) suspendedJobs() []*pbs.Job { return slices.Collect(maps.Values
 // wantsToStart reports whether a record stands for a job, or subjobs, that
 // only the scheduler keeps from running.
 func wantsToStart(job *pbs.Job) bool {
-	if job.State != pbs.Queued && job.State != pbs.Begun {
+	if job.State != pbs.Queued && job.State != pbs.Begun || job.Spec.Site != "" {
 		return false
 	}
 	return job.Array == nil || len(job.Array.Remaining) > 0

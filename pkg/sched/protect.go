@@ -24,7 +24,7 @@ type Holdup struct {
 }
 
 func (r *round) deservesProtection(c *candidate) bool {
-	if c.line == nil || r.state.ReservationOf(c.job) != nil {
+	if c.line == nil || c.queue.Reserved {
 		return false
 	}
 	if c.rank == overdue && r.protectedOverdue < overdueDepth {

@@ -54,6 +54,9 @@ func (r *round) overstayers(host *state.Host, lender *pbs.Job) (victims []victim
 // resume resumes a job, or else promises it its CPUs. With a due time, others
 // may use them while the job has to wait for some anyway.
 func (r *round) resume(job *pbs.Job, due pbs.Time, victimsOn func(*state.Host) []victim) {
+	if r.state.KeptByReservation(job) {
+		return
+	}
 	var needs []need
 	for host, cpus := range r.state.Footing(job) {
 		if !host.Up || r.frozenForMemory(job, host) {

@@ -32,7 +32,7 @@ func mayBeTried(job *pbs.Job) bool {
 
 func (r *round) startOnTrial(c *candidate, job *pbs.Job) bool {
 	l := r.trialLoan(c)
-	if l.lasts == 0 || r.state.ReservationOf(job) != nil {
+	if l.lasts == 0 || c.queue.Reserved {
 		return false
 	}
 	if c.cpus <= r.state.FreeCPUs() {

@@ -41,6 +41,7 @@ type leader struct {
 
 	peers     *peer.Federation
 	greetings greetings
+	trade     *trade
 	// stirred tells gossip that the spare or the waiting work may have changed.
 	stirred chan struct{}
 }
@@ -74,7 +75,7 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 	l.nodes.usage = &l.usage
 	l.hooks = newHookCalls()
 	l.routes = l.newRoutes()
-	l.errands = newErrands()
+	l.errands, l.trade = newErrands(), newTrade()
 	l.stirred = make(chan struct{}, 1)
 	l.running, l.resign = context.WithCancel(ctx)
 	l.peers = peer.New(l.running, peer.Options{Identity: s.identity, Authority: s.authority, Log: s.Log, Epoch: s.store.Epoch(), Term: term})
@@ -99,6 +100,7 @@ func (s *server) stepUp(ctx context.Context, term uint64) *leader {
 		l.work.Go(l.keepTime)
 		l.work.Go(l.watchSilence)
 		l.work.Go(l.tendPeers)
+		l.work.Go(l.tendBorrowings)
 		l.work.Go(l.gossip)
 		l.work.Go(l.recordSites)
 		l.tendServers()
@@ -136,6 +138,7 @@ func (l *leader) observe(view store.View, changes *state.Changes) {
 	l.nodes.follow(view, changes)
 	l.scheduler.follow(changes)
 	l.usage.follow(changes)
+	l.trade.follow()
 	l.waiters.follow(changes)
 	l.checkpoints.follow(changes)
 	l.alarm.set(view.NextDue())

@@ -124,7 +124,7 @@ func Resumable(job *pbs.Job) bool {
 }
 
 func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
-	if job == nil || job.State != pbs.Running || job.Run.Ending() {
+	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() {
 		return errJobChanged
 	}
 	if err := s.maySuspend(job, due); err != nil {
@@ -138,7 +138,7 @@ func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
 func Rerunnable(job *pbs.Job) bool { return !job.Spec.NotRerunnable && !job.Spec.Interactive }
 
 func (s *State) evict(job *pbs.Job, why string) error {
-	if !job.State.Active() || job.Run.Ending() || !Rerunnable(job) {
+	if !job.State.Active() || job.Run.Ending() || job.Away() || !Rerunnable(job) || s.ReservationOf(job) != nil {
 		return errJobChanged
 	}
 	job = edit(job)
