@@ -139,7 +139,7 @@ func (r *ranking) notesOn(c *candidate) (notes []string) {
 			notes = append(notes, "it has waited for the ageing time, and goes before all but express jobs")
 		}
 	case overShare:
-		notes = append(notes, "it goes after the jobs of all who have not had more than their share")
+		notes = append(notes, "it goes after the jobs of all who have had less of their share")
 	case overSoftLimit:
 		notes = append(notes, "it goes last, and gives way to others: "+r.state.WhySoftLimit(c.job))
 	}

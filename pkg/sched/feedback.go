@@ -124,7 +124,7 @@ func (r *round) mayLend(job *pbs.Job, c *candidate, l loan) bool {
 			return false
 		}
 	}
-	return c.rank != overShare || r.state.Overuse(job, r.now) > shareTolerance
+	return c.rank != overShare || r.state.Overuse(job, r.now) >= c.weight
 }
 
 func suspendedCPUs(host *state.Host) (sum int64) {

@@ -62,10 +62,14 @@ func (r *round) memoryAllows(job *pbs.Job, host *state.Host) bool {
 }
 
 func (r *round) shortOfMemory(host *state.Host) bool {
+	if len(r.usage) == 0 {
+		return false
+	}
 	var used int64
 	for job := range host.Tenants {
-		_, measured := r.memoryOn(job, host.Name)
-		used += measured
+		if job.Run.Node() == host.Name {
+			used += r.usage[job.Run.ID].Mem
+		}
 	}
 	return used > host.Has.N(pbs.ResMem)/100*shortagePercent
 }

@@ -61,7 +61,8 @@ func TestWhoMaySuspendADemotedJobByDefault(t *testing.T) {
 	}{
 		"a short request":              {nil, []string{"-l walltime=48"}, 0, "SR"},
 		"no walltime":                  {nil, nil, 0, "SR"},
-		"a long request":               {nil, []string{"-l walltime=49"}, 0, "RQ"},
+		"half the victim's run":        {nil, []string{"-l walltime=50"}, 0, "SR"},
+		"more than that":               {nil, []string{"-l walltime=51"}, 0, "RQ"},
 		"both fit in memory":           {[]string{"-l mem=10gb"}, []string{"-l mem=6gb"}, 0, "SR"},
 		"they do not":                  {[]string{"-l mem=10gb"}, []string{"-l mem=7gb"}, 0, "RQ"},
 		"the victim outgrew its ask":   {[]string{"-l mem=1gb"}, []string{"-l mem=6gb"}, 11 << 30, "RQ"},

@@ -38,8 +38,9 @@ const (
 const (
 	// shareWeight is how much heavier its owner's share of use makes a job.
 	shareWeight = 0.25
-	// shareTolerance is the overuse from which a job is overShare.
-	shareTolerance = 1.1
+	// shareTolerance is the overuse from which a job is overShare. It is below 1,
+	// which is what someone has who has had the cluster alone.
+	shareTolerance = 0.9
 	// Ageing is for jobs that starve, not for the tail of a batch that is being
 	// served: a job is not overdue while its owner's earlier ones hold this part of the CPUs.
 	wellServed = 0.5

@@ -124,7 +124,10 @@ func (r *round) start(c *candidate, job *pbs.Job) bool {
 }
 
 func (r *round) startStep(c *candidate, job *pbs.Job, nodes []string, l loan) state.Step {
-	step := state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Level: r.settings.LevelFor(c.length)}
+	step := state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes}
+	if level := r.settings.LevelFor(c.length); r.settings.Policy == pbs.MLFQ && level != r.level(job) {
+		step.Enters = new(level)
+	}
 	if l.trial {
 		step.Trial = l.lasts
 	}

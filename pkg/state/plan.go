@@ -35,13 +35,14 @@ type Step struct {
 	Victims []pbs.RunID `json:"victims,omitzero"`
 	// Due, if set, is when the victims are to resume at the latest.
 	Due pbs.Time `json:"due,omitzero"`
+	// Enters, if set, is the level at which a job starts.
+	Enters *int `json:"enters,omitzero"`
 	// Trial makes a start a trial of that length.
 	Trial pbs.Duration `json:"trial,omitzero"`
 	// Reason explains a SuspendJob or a RequeueJob.
 	Reason string `json:"reason,omitzero"`
-	// Level is where a job that starts enters. For ChangeLevel, it and Used are the
-	// new level and the quantum clock's reading. From is the Level.Since that
-	// the planner saw, so a repeated step changes nothing.
+	// Level and Used are the new level and the quantum clock's reading. From is
+	// the Level.Since that the planner saw, so a repeated step changes nothing.
 	Level int          `json:"level,omitzero"`
 	Used  pbs.Duration `json:"used,omitzero"`
 	From  pbs.Time     `json:"from,omitzero"`
@@ -157,9 +158,9 @@ func (s *State) startPlanned(job *pbs.Job, step Step) error {
 	if !s.newSearch(job, Fitting{Length: step.Trial}).holds(step.Nodes) {
 		return errNoRoom
 	}
-	if sched := &s.config.Sched; sched.Policy == pbs.MLFQ && step.Level != sched.LevelOf(job) {
+	if step.Enters != nil {
 		job = edit(job)
-		job.Level = &pbs.Level{Number: step.Level, Since: s.now}
+		job.Level = &pbs.Level{Number: *step.Enters, Since: s.now}
 	}
 	s.counters.LastRun++
 	run := s.newRun(job, step.Nodes, s.counters.LastRun, s.now)
