@@ -36,6 +36,9 @@ const (
 type demotedJob struct {
 	job   *pbs.Job
 	guess guess
+	// These are fixed while the record is.
+	cpus        int64
+	suspendable bool
 }
 
 // lender is a job that may be suspended for a short enough newcomer.
@@ -66,9 +69,9 @@ func (r *round) lenders() []lender {
 		job, ran := d.job, d.job.Run.Elapsed(r.now)
 		if job.Run.Paused > ran {
 			r.wakeAt(r.now.Add(job.Run.Paused - ran))
-		} else if job.Run.Trial == 0 && r.suspendable(job) {
+		} else if d.suspendable {
 			length := max(ran, r.lengthOf(&d.guess, job, r.state.RunsOf(job.Spec.User())))
-			list = append(list, lender{job: job, cpus: job.Spec.Request.List.N(pbs.ResCPUs), length: length})
+			list = append(list, lender{job: job, cpus: d.cpus, length: length})
 		}
 	}
 	slices.SortFunc(list, func(a, b lender) int {
@@ -118,9 +121,10 @@ func (r *round) mayLend(job *pbs.Job, c *candidate, l loan) bool {
 	if queue.Priority > c.queue.Priority || job.Spec.User() == c.job.Spec.User() && job.Spec.Priority > c.job.Spec.Priority {
 		return false
 	}
-	end := state.LatestEnd(job)
+	// A start that waits for a job without a walltime has no time to keep.
+	end, timed := state.LatestEnd(job), job.Spec.Request.Walltime() > 0
 	for host, cpus := range r.state.Footing(job) {
-		if host.HasSuspended() && suspendedCPUs(host)+cpus > host.CPUs() || host.BookedDuring(pbs.Period{From: end, To: end.Add(l.lasts)}) {
+		if host.HasSuspended() && suspendedCPUs(host)+cpus > host.CPUs() || timed && host.BookedDuring(pbs.Period{From: end, To: end.Add(l.lasts)}) {
 			return false
 		}
 	}

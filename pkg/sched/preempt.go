@@ -31,14 +31,14 @@ func (r *round) levelsPreempt() bool {
 }
 
 // atStake reports whether a job may neither suspend another nor be suspended.
-func (r *round) atStake(job *pbs.Job) bool {
+func (p *Planner) atStake(job *pbs.Job) bool {
 	request := job.Spec.Request
 	scarce := request.List.N(pbs.ResGPUs) > 0 || request.Place.Exclusive || job.Run != nil && job.Run.Exclusive
-	return scarce && !r.strict() || r.state.ReservationOf(job) != nil
+	return scarce && !p.strict() || p.state.ReservationOf(job) != nil
 }
 
-func (r *round) suspendable(job *pbs.Job) bool {
-	return job.State == pbs.Running && !job.Run.Ending() && !job.Spec.Interactive && !r.atStake(job)
+func (p *Planner) suspendable(job *pbs.Job) bool {
+	return job.State == pbs.Running && !job.Run.Ending() && !job.Spec.Interactive && !p.atStake(job)
 }
 
 // outranks reports whether a candidate may take a running job's CPUs outright.

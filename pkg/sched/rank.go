@@ -20,6 +20,8 @@ type candidate struct {
 	level  int
 	// weight orders the jobs of a level, lightest first.
 	weight float64
+	// notional is set for a job of a workflow: see paths.
+	notional pbs.Time
 }
 
 // rank comes before all else in the order.
@@ -77,6 +79,9 @@ func byOwnersWish(a, b *candidate) int {
 	if one, other := a.job.Spec.Priority, b.job.Spec.Priority; one != other && a.rank == b.rank && a.queue.Priority == b.queue.Priority {
 		return cmp.Compare(other, one)
 	}
+	if order := byCriticalPath(a, b); order != 0 {
+		return order
+	}
 	return byStanding(a, b)
 }
 
@@ -107,6 +112,9 @@ func (r *ranking) waiting(l *line, job *pbs.Job) candidate {
 		c.level = r.level(job)
 		r.stand(&c, c.level == 0 && r.hasAged(job))
 		return c
+	}
+	if l.key.inFlow {
+		c.notional = r.lines.paths.notional(job)
 	}
 	if l.owner != r.owner {
 		r.owner, r.history = l.owner, r.state.RunsOf(l.owner.name)

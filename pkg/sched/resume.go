@@ -18,6 +18,10 @@ type promise struct {
 // repay resumes the jobs that lent their CPUs, or keeps those for them. It
 // returns the other suspended jobs, which wait for their turn in the order.
 func (r *round) repay() (others []*pbs.Job) {
+	r.promised.reset()
+	if len(r.suspended) == 0 {
+		return nil
+	}
 	jobs := r.suspendedJobs()
 	slices.SortFunc(jobs, func(a, b *pbs.Job) int {
 		return cmp.Or(cmp.Compare(a.Run.Suspension.Due, b.Run.Suspension.Due), cmp.Compare(a.Run.ID, b.Run.ID))
@@ -57,7 +61,7 @@ func (r *round) resume(job *pbs.Job, due pbs.Time, victimsOn func(*state.Host) [
 	if r.state.KeptByReservation(job) {
 		return
 	}
-	var needs []need
+	needs := make([]need, 0, len(job.Run.Slots))
 	for host, cpus := range r.state.Footing(job) {
 		if !host.Up || r.frozenForMemory(job, host) {
 			return
@@ -80,36 +84,52 @@ func (r *round) resume(job *pbs.Job, due pbs.Time, victimsOn func(*state.Host) [
 	r.holdups = append(r.holdups, Holdup{Job: job.ID})
 }
 
-func (r *round) promise(n need, at pbs.Time) {
-	if r.promised == nil {
-		r.promised = map[*state.Host][]promise{}
+// promises has those of one round, by Host.Number.
+type promises struct {
+	byHost [][]promise
+	hosts  []int
+}
+
+func (p *promises) reset() {
+	for _, number := range p.hosts {
+		p.byHost[number] = p.byHost[number][:0]
 	}
-	r.promised[n.host] = append(r.promised[n.host], promise{n.cpus, at})
+	p.hosts = p.hosts[:0]
+}
+
+func (p *promises) on(host *state.Host) []promise {
+	if host.Number() >= len(p.byHost) {
+		return nil
+	}
+	return p.byHost[host.Number()]
+}
+
+func (r *round) promise(n need, at pbs.Time) {
+	p, number := &r.promised, n.host.Number()
+	if missing := number + 1 - len(p.byHost); missing > 0 {
+		p.byHost = append(p.byHost, make([][]promise, missing)...)
+	}
+	p.byHost[number], p.hosts = append(p.byHost[number], promise{n.cpus, at}), append(p.hosts, number)
 }
 
 // unpromised leaves out the CPUs that suspended jobs are to get back before a
 // run of that length would end, as far as other jobs will not free them in time.
 func (r *round) unpromised(length pbs.Duration) state.Fitting {
 	var fitting state.Fitting
-	if len(r.promised) == 0 {
+	if len(r.promised.hosts) == 0 {
 		return fitting
 	}
 	fitting.SpareCPUs = func(host *state.Host) int64 {
-		if !host.HasSuspended() {
-			return 0
-		}
 		owed, first := int64(0), r.now.Add(length)
-		for _, p := range r.promised[host] {
+		for _, p := range r.promised.on(host) {
 			if p.at < r.now.Add(length) {
 				owed, first = owed+p.cpus, min(first, p.at)
 			}
 		}
-		for job, cpus := range host.Tenants {
-			if owed > 0 && job.State == pbs.Running && state.LatestEnd(job) <= first {
-				owed -= cpus
-			}
+		if owed == 0 {
+			return 0
 		}
-		return -max(owed, 0)
+		return min(host.FreedBy(first)-owed, 0)
 	}
 	return fitting
 }

@@ -13,10 +13,9 @@ const stepsPerPlan = 512
 // as it is decided, so later ones see what earlier ones took.
 type round struct {
 	ranking
-	try      func(state.Step) error
-	steps    []state.Step
-	holdups  []Holdup
-	promised map[*state.Host][]promise
+	try     func(state.Step) error
+	steps   []state.Step
+	holdups []Holdup
 	// loans counts the searches for lenders.
 	loans         int
 	lendersListed bool
@@ -27,6 +26,7 @@ type round struct {
 	protectAll bool
 	// order is the nodes in the order to try them, once some are booked.
 	order []*state.Host
+	batch batch
 }
 
 func (r *round) run(try func(state.Step) error) {
@@ -37,6 +37,7 @@ func (r *round) run(try func(state.Step) error) {
 		return
 	}
 	r.agenda.draw(&r.ranking, suspended)
+	defer r.startThosePutOff()
 	for first := r.agenda.first(); first != nil && len(r.steps) < stepsPerPlan; first = r.agenda.first() {
 		if c := *first; c.line == nil {
 			r.agenda.drop()
@@ -52,6 +53,7 @@ func (r *round) take(step state.Step) bool {
 		return false
 	}
 	r.steps = append(r.steps, step)
+	r.batch.took(step)
 	if step.Kind == state.StartJob {
 		r.noteHeld(r.state.Job(step.Job))
 	}
@@ -98,6 +100,8 @@ func (r *round) serve(c *candidate) {
 		r.moveOn(c)
 	case !r.state.OnlyRoomLacks(job):
 		r.agenda.drop()
+	case r.putsOff(c, job):
+		r.moveOn(c)
 	case !r.mightStart(c) || !r.start(c, job):
 		r.passOver(c, job)
 	case c.job.Array == nil:

@@ -239,7 +239,7 @@ func (f *search) free(host *Host) amounts {
 // room is how many more of the chunks the node can hold.
 func (f *search) room(host *Host, d *demand) int64 {
 	// Most nodes of a busy cluster fail this first test.
-	if host.FreeCPUs() < d.takes[cpuColumn] && f.period.From <= f.Now && !f.Idle && f.SpareCPUs == nil && f.Gone == nil {
+	if short := d.takes[cpuColumn] - host.FreeCPUs(); short > 0 && f.period.From <= f.Now && !f.Idle && f.Gone == nil && (f.SpareCPUs == nil || f.SpareCPUs(host) < short) {
 		return 0
 	}
 	free := f.free(host)

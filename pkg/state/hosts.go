@@ -21,10 +21,14 @@ type Host struct {
 	// suspended counts jobs, and maintained those that keep new jobs away.
 	suspended, maintained int
 	// fit caches what the node's record says of its service.
-	fit bool
+	fit    bool
+	number int
 	// portion is scratch space for calendar.portions.
 	portion int
 }
+
+// Number is small, and tells the nodes of one State apart.
+func (h *Host) Number() int { return h.number }
 
 // CPUs is the number that the node has.
 func (h *Host) CPUs() int64 { return h.has[cpuColumn] }
@@ -48,6 +52,16 @@ func (h *Host) FreeBy(cpus int64) (by pbs.Time) {
 		by, free = next, free+freed
 	}
 	return by
+}
+
+// FreedBy is how many CPUs running jobs will have given up by then.
+func (h *Host) FreedBy(at pbs.Time) (cpus int64) {
+	for _, s := range h.stays {
+		if s.until <= at {
+			cpus += s.now[cpuColumn]
+		}
+	}
+	return cpus
 }
 
 // offeredCPUs is the number that a new job could get.
@@ -129,9 +143,10 @@ type hosts struct {
 	// tied counts the nodes that are tied to each queue.
 	tied map[string]int
 	// freeCPUs is the sum of what the nodes offer.
-	freeCPUs int64
-	allCPUs  int64
-	speeds   speeds
+	freeCPUs   int64
+	allCPUs    int64
+	lastNumber int
+	speeds     speeds
 }
 
 // Hosts returns the nodes by falling priority, then by name. The caller must
@@ -163,7 +178,8 @@ func (hs *hosts) markSlots(run *pbs.Run, taken bool) {
 func (c *calendar) putNode(name string, node *pbs.Node) {
 	host := c.byName[name]
 	if host == nil {
-		host = &Host{columns: c.columns, lane: lane{used: make(amounts, len(c.columns))}}
+		c.lastNumber++
+		host = &Host{number: c.lastNumber, columns: c.columns, lane: lane{used: make(amounts, len(c.columns))}}
 	} else {
 		c.tied[host.Queue]--
 		c.allCPUs -= host.CPUs()
