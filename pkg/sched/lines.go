@@ -18,8 +18,9 @@ type lineKey struct {
 	class   state.Class
 	account string
 	// level is -1 for jobs that are still where they entered.
-	level int
-	tried bool
+	level      int
+	mayBeTried bool
+	orderedAs  pbs.Size
 	// inFlow is true for jobs that go by their critical paths.
 	inFlow bool
 }
@@ -82,8 +83,11 @@ func newLines(paths paths, byPath bool) lines {
 }
 
 func (ls *lines) keyOf(job *pbs.Job) lineKey {
-	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, tried: job.Tried}
+	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, mayBeTried: mayBeTried(job)}
 	key.inFlow = ls.byPath && ls.paths[job.ID] > 0
+	if job.OrderedAs != nil {
+		key.orderedAs = *job.OrderedAs
+	}
 	if job.Level != nil {
 		key.level = job.Level.Number
 	}

@@ -26,7 +26,7 @@ type Holdup struct {
 }
 
 func (r *round) deservesProtection(c *candidate) bool {
-	if c.queue.Reserved {
+	if c.line == nil || c.queue.Reserved {
 		return false
 	}
 	if c.rank == overdue && r.protectedOverdue < overdueDepth {

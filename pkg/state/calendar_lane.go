@@ -34,8 +34,12 @@ type lane struct {
 	has, used amounts
 	stays     []*stay
 	// booked is a step function of time. It has no step that changes nothing.
-	booked *btree.BTreeG[step]
-	idle   []*idleIndex
+	booked   *btree.BTreeG[step]
+	bookings int
+	// sole is what the only booking takes during soleFor, if that is known.
+	sole    amounts
+	soleFor pbs.Period
+	idle    []*idleIndex
 }
 
 // step is what is booked from its time until the next step's.
@@ -74,6 +78,12 @@ func (l *lane) hasBookings() bool { return l.booked != nil && l.booked.Len() > 0
 
 // bookedAt is nil while nothing is booked.
 func (l *lane) bookedAt(at pbs.Time) (booked amounts) {
+	if l.sole != nil && at < l.soleFor.To {
+		if at < l.soleFor.From {
+			return nil
+		}
+		return l.sole
+	}
 	l.booked.DescendLessOrEqual(step{at: at}, func(s step) bool {
 		booked = s.booked
 		return false
@@ -85,6 +95,20 @@ func (l *lane) bookedAt(at pbs.Time) (booked amounts) {
 func (l *lane) book(period pbs.Period, takes amounts, sign int) {
 	if l.booked == nil {
 		l.booked = btree.NewG(treeDegree, func(a, b step) bool { return a.at < b.at })
+	}
+	defer l.refreshIdle(period)
+	// A protected start is mostly a lane's only booking, and comes and goes with each round.
+	l.bookings, l.sole = l.bookings+sign, nil
+	switch {
+	case l.bookings == 0:
+		l.booked.Clear(true)
+		return
+	case l.bookings == 1 && sign > 0:
+		cells := make(amounts, 2*len(takes))
+		l.soleFor, l.sole = period, cells[:copy(cells, takes)]
+		l.booked.ReplaceOrInsert(step{period.From, l.sole})
+		l.booked.ReplaceOrInsert(step{period.To, cells[len(takes):]})
+		return
 	}
 	ends := [2]pbs.Time{period.From, period.To}
 	for _, at := range ends {
@@ -102,7 +126,6 @@ func (l *lane) book(period pbs.Period, takes amounts, sign int) {
 			l.booked.Delete(step{at: at})
 		}
 	}
-	l.refreshIdle(period)
 }
 
 // freeAt sets free to what jobs leave of the lane at a time, bookings aside.
@@ -139,27 +162,40 @@ func (l *lane) deductBookings(period pbs.Period, now pbs.Time, free amounts) {
 	if free.add(atStart, -1); period.From <= now {
 		l.credit(atStart, free)
 	}
-	var then, peak amounts
+	if l.sole != nil {
+		if from := l.soleFor.From; period.From < from && from < period.To {
+			l.lowerTo(step{from, l.sole}, now, free)
+		}
+		return
+	}
+	var peak amounts
 	l.booked.AscendRange(step{at: period.From + 1}, step{at: period.To}, func(s step) bool {
-		if then == nil {
-			then, peak = make(amounts, len(free)), make(amounts, len(free))
+		if peak == nil {
+			peak = make(amounts, len(free))
 		}
 		// A step that books no more than an earlier one leaves at least as much.
-		if !peak.raise(s.booked) {
-			return true
-		}
-		l.freeAt(s.at, now, then)
-		for column := range free {
-			free[column] = min(free[column], then[column]-s.booked[column])
+		if peak.raise(s.booked) {
+			l.lowerTo(s, now, free)
 		}
 		return true
 	})
+}
+
+func (l *lane) lowerTo(s step, now pbs.Time, free amounts) {
+	then := append(make(amounts, 0, 8), free...)
+	l.freeAt(s.at, now, then)
+	for column := range free {
+		free[column] = min(free[column], then[column]-s.booked[column])
+	}
 }
 
 // BookedDuring reports whether any of it is booked at some time in the period.
 func (l *lane) BookedDuring(period pbs.Period) bool {
 	if !l.hasBookings() {
 		return false
+	}
+	if l.sole != nil {
+		return period.From < l.soleFor.To && l.soleFor.From < period.To
 	}
 	booked := slices.ContainsFunc(l.bookedAt(period.From), func(n int64) bool { return n != 0 })
 	l.booked.AscendRange(step{at: period.From + 1}, step{at: period.To}, func(step) bool {

@@ -239,7 +239,7 @@ func (f *search) free(host *Host) amounts {
 // room is how many more of the chunks the node can hold.
 func (f *search) room(host *Host, d *demand) int64 {
 	// Most nodes of a busy cluster fail this first test.
-	if host.FreeCPUs() < d.takes[cpuColumn] && f.period.From <= f.Now && !f.Idle && f.SpareCPUs == nil && f.Gone == nil {
+	if short := d.takes[cpuColumn] - host.FreeCPUs(); short > 0 && f.period.From <= f.Now && !f.Idle && f.Gone == nil && (f.SpareCPUs == nil || f.SpareCPUs(host) < short) {
 		return 0
 	}
 	free := f.free(host)
@@ -313,4 +313,20 @@ func (f *search) holds(nodes []string) bool {
 		return len(hosts) == 1
 	}
 	return place.Group == "" || slices.ContainsFunc(groupHosts(hosts, place.Group), func(group []*Host) bool { return len(group) == len(hosts) })
+}
+
+// UsableCPUs is how many CPUs are free from now for fitting.Length, whatever the job.
+func (s *State) UsableCPUs(fitting Fitting) (cpus int64) {
+	free, period := make(amounts, len(s.calendar.columns)), pbs.Period{From: s.now, To: s.now.Add(fitting.Length)}
+	for _, host := range s.Hosts() {
+		if host.offeredCPUs() == 0 {
+			continue
+		}
+		if host.freeAt(s.now, s.now, free); fitting.SpareCPUs != nil {
+			free[cpuColumn] += fitting.SpareCPUs(host)
+		}
+		host.deductBookings(period, s.now, free)
+		cpus += max(free[cpuColumn], 0)
+	}
+	return cpus
 }
