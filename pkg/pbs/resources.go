@@ -20,8 +20,11 @@ func (r Resources) find(name string) (int, bool) {
 
 // Get returns the named value, if there is one.
 func (r Resources) Get(name string) (Value, bool) {
-	if at, found := r.find(name); found {
-		return r[at].Value, true
+	// Lists are short, and most names differ in length.
+	for at := range r {
+		if r[at].Name == name {
+			return r[at].Value, true
+		}
 	}
 	return Value{}, false
 }
