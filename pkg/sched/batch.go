@@ -94,7 +94,7 @@ func (r *round) putsOff(c *candidate, job *pbs.Job) bool {
 		if r.batch.mapped == batchesPerRound || auto && (r.batch.partial || r.expect(job).Work < leastWorthMapping) {
 			return false
 		}
-		if r.startThosePutOff(); r.state.Fit(job, r.unpromised()) == nil {
+		if r.startThosePutOff(); r.state.Fit(job, r.unpromised(job.Spec.Request.Longest())) == nil {
 			return false
 		}
 		r.mapBatch(c)
@@ -109,7 +109,7 @@ func (r *round) putsOff(c *candidate, job *pbs.Job) bool {
 
 // paysToWait reports whether a job should leave a node with room idle.
 func (r *round) paysToWait(job *pbs.Job, planned spot) bool {
-	nodes := r.place(job, r.unpromised())
+	nodes := r.place(job, r.unpromised(job.Spec.Request.Longest()))
 	if nodes == nil || nodes[0] == planned.host.Name || r.batch.partial {
 		return false
 	}

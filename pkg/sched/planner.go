@@ -24,7 +24,7 @@ type Planner struct {
 	// usage has the latest sample of each run.
 	usage map[pbs.RunID]pbs.Usage
 	// demoted holds the running jobs below the top level: the only possible victims.
-	demoted   map[pbs.JobID]*pbs.Job
+	demoted   map[pbs.JobID]*demotedJob
 	suspended map[pbs.JobID]*pbs.Job
 	// hasExpress is true if some queue is an express one.
 	hasExpress bool
@@ -32,8 +32,10 @@ type Planner struct {
 	tiers      tiers
 
 	// These only spare a round its allocations.
-	agenda     agenda
-	spareOrder []*state.Host
+	agenda       agenda
+	spareOrder   []*state.Host
+	spareLenders []lender
+	promised     promises
 }
 
 // Decision is the outcome of one round of planning.
@@ -97,7 +99,7 @@ func (p *Planner) follow(config *pbs.Config) {
 
 func (p *Planner) reindex() {
 	p.lines, p.timers = newLines(p.lines.paths, p.settings.Policy == pbs.MLFQ), newTimers()
-	p.demoted, p.suspended = map[pbs.JobID]*pbs.Job{}, map[pbs.JobID]*pbs.Job{}
+	p.demoted, p.suspended = map[pbs.JobID]*demotedJob{}, map[pbs.JobID]*pbs.Job{}
 	for job := range p.state.JobsFrom(pbs.JobID{}) {
 		p.index(job, true)
 	}
@@ -119,15 +121,13 @@ func (p *Planner) index(job *pbs.Job, add bool) {
 	case wantsToStart(job):
 		p.lines.remove(job)
 	case state.Resumable(job):
-		toggle(p.suspended, job, add)
+		if delete(p.suspended, job.ID); add {
+			p.suspended[job.ID] = job
+		}
 	case job.State == pbs.Running && p.level(job) > 0:
-		toggle(p.demoted, job, add)
-	}
-}
-
-func toggle(set map[pbs.JobID]*pbs.Job, job *pbs.Job, add bool) {
-	if delete(set, job.ID); add {
-		set[job.ID] = job
+		if delete(p.demoted, job.ID); add {
+			p.demoted[job.ID] = &demotedJob{job: job, cpus: job.Spec.Request.List.N(pbs.ResCPUs), suspendable: job.Run.Trial == 0 && p.suspendable(job)}
+		}
 	}
 }
 
