@@ -1,0 +1,225 @@
+package sched
+
+import (
+	"cmp"
+	"os"
+	"slices"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/state"
+)
+
+const (
+	// launchTime is allowed for a job to get going.
+	launchTime = pbs.Second
+	// mostSpeeds is how often a search is repeated on faster nodes.
+	mostSpeeds = 3
+	// An offer is left open for at least offerTime, and is a whole number of minutes away.
+	offerTime = 15 * pbs.Second
+)
+
+var knob = os.Getenv("KNOB")
+
+// Bid asks on what terms jobs can have their deadlines. They are as they would
+// be, and one that is being submitted has the id state.Newcomer.
+type Bid struct {
+	Jobs []*pbs.Job `json:"jobs"`
+}
+
+// Terms answers a bid for each of its jobs, on top of all that the present round
+// starts and protects. They hold if no other plan is carried out before them.
+func (p *Planner) Terms(bid *Bid, now pbs.Time) []state.Terms {
+	terms := make([]state.Terms, len(bid.Jobs))
+	r := &round{ranking: ranking{Planner: p, now: now}, protectAll: true}
+	p.state.Rehearse(now, func(try func(state.Step) error) {
+		r.run(try)
+		for i, job := range bid.Jobs {
+			p.state.Attempt(func() bool {
+				terms[i] = r.termsFor(*job)
+				return terms[i].Refusal == nil
+			})
+		}
+	})
+	return terms
+}
+
+func (r *round) termsFor(job pbs.Job) state.Terms {
+	refuse := func(code pbs.Code, why string) state.Terms {
+		return state.Terms{Refusal: &pbs.Error{Code: code, Message: "The deadline cannot be promised", Detail: why, Attribute: "deadline"}}
+	}
+	if present := r.state.Job(job.ID); r.config.Queue(job.Queue) == nil || job.ID != state.Newcomer && present == nil {
+		return state.Terms{Refusal: state.ErrPlanStale}
+	} else if present != nil && present.State.Active() {
+		return refuse(pbs.ErrJobRunning, "the job is starting")
+	} else if r.settings.Deadlines.Off && (present == nil || present.Spec.Deadline != job.Spec.Deadline) {
+		return refuse(pbs.ErrUnauthorized, "this cluster takes none (set sched deadlines = False): leave it out")
+	} else if why := cmp.Or(r.state.WhyNoPromise(&job), r.state.NeverRuns(&job)); why != "" {
+		return refuse(pbs.ErrInvalidRequest, why)
+	}
+	job.Promise = &pbs.Promise{Turn: r.turnOf(&job)}
+	r.state.Suppose(&job)
+	plans := r.plansFor(&job)
+	switch plan := &plans[0].Promise; {
+	case !plan.Booked():
+		return refuse(pbs.ErrUnavailable, plan.Risk)
+	case plan.Risk != "":
+		wait := (plan.End().Since(r.now) + launchTime + offerTime + pbs.Minute - 1) / pbs.Minute * pbs.Minute
+		terms := refuse(pbs.ErrUnavailable, "the earliest that can be kept is "+r.now.Add(wait).String()+" (-W deadline=+"+wait.String()+")")
+		if terms.Refusal.Offer = r.now.Add(wait); plan.Start > r.now+1 && plan.Start == plan.Turn {
+			terms.Refusal.Detail += ", since its owner has had their share of promises"
+		}
+		return terms
+	case r.try(state.Step{Kind: state.Replan, Job: job.ID, Plans: plans}) != nil:
+		return state.Terms{Refusal: state.ErrPlanStale}
+	}
+	return state.Terms{Plans: plans}
+}
+
+// turnOf paces an owner's promises to deadline_share of the CPUs. While they fit
+// in it side by side, they are free. Beyond that, a new one may go before other
+// jobs only once the share could have run all the earlier ones. Where shares are
+// enforced, an owner who is over theirs has that much less, and nothing is free.
+func (r *round) turnOf(job *pbs.Job) pbs.Time {
+	share := float64(r.state.CPUs()) * float64(r.settings.Deadlines.Effective().Share) / 100
+	entity := r.state.ShareEntity(job)
+	cpusOf := func(job *pbs.Job) int64 { return max(job.Spec.Request.List.N(pbs.ResCPUs), 1) }
+	// Whole numbers add up alike in any order.
+	var cpus, work int64
+	count := func(other *pbs.Job) {
+		cpus, work = cpus+cpusOf(other), work+cpusOf(other)*min(other.Spec.Request.Walltime(), pbs.OpenEnded).Seconds()
+	}
+	for _, other := range slices.AppendSeq(slices.Collect(r.state.Booked), r.state.Unbooked()) {
+		if other.ID != job.ID && r.state.ShareEntity(other) == entity {
+			count(other)
+		}
+	}
+	if overuse := r.state.Overuse(job, r.now); r.settings.UsesFairShare() && r.settings.EnforcesShares() && overuse > shareTolerance {
+		count(job)
+		share /= overuse
+	} else if float64(cpus+cpusOf(job)) <= share {
+		return r.now
+	}
+	return r.now.Add(pbs.Duration(min(float64(work)*float64(pbs.Second)/share, float64(pbs.OpenEnded/4))))
+}
+
+// plansFor has the job's own plan first. Others follow if they must move for it to be in time.
+func (r *round) plansFor(job *pbs.Job) []state.Planned {
+	plan := r.planFor(job, true)
+	if plan.Booked() && plan.Risk != "" {
+		if plans := r.makeRoom(job); plans != nil {
+			return plans
+		}
+	}
+	return []state.Planned{{Job: job.ID, Promise: plan}}
+}
+
+// makeRoom plans a job anew together with the promises before its deadline, the
+// one with the least time to spare first. It is nil if any would be worse off.
+func (r *round) makeRoom(job *pbs.Job) (plans []state.Planned) {
+	jobs := []*pbs.Job{job}
+	for other := range r.state.Booked {
+		if other.Promise.Start >= job.Spec.Deadline || len(jobs) > mostTended {
+			break
+		} else if other.ID != job.ID {
+			jobs = append(jobs, other)
+		}
+	}
+	if len(jobs) == 1 {
+		return nil
+	}
+	latestStart := func(job *pbs.Job) pbs.Time { return job.Spec.Deadline.Add(-job.Spec.Request.Walltime()) }
+	slices.SortStableFunc(jobs, func(a, b *pbs.Job) int { return cmp.Compare(latestStart(a), latestStart(b)) })
+	r.state.Attempt(func() bool {
+		for _, other := range jobs {
+			lifted := *other
+			lifted.Promise = &pbs.Promise{Turn: other.Promise.Turn}
+			r.state.Suppose(&lifted)
+		}
+		for _, other := range jobs {
+			next := state.Planned{Job: other.ID, Promise: r.planFor(r.state.Job(other.ID), other == job || other.Promise.Hopeful || other.Promise.Risk != "")}
+			late := next.Promise.Risk != "" && (other == job || other.Promise.Risk == "" || next.Promise.Start > other.Promise.Start)
+			if late || !next.Promise.Booked() || r.try(state.Step{Kind: state.Replan, Job: other.ID, Plans: []state.Planned{next}}) != nil {
+				plans = nil
+				break
+			}
+			if plans = append(plans, next); other == job {
+				plans[0], plans[len(plans)-1] = next, plans[0]
+			}
+		}
+		return false
+	})
+	return plans
+}
+
+// planFor is the first gap that is in time if every job takes its whole walltime.
+// Failing that, it may hope that running jobs end as predicted. A plan that is not
+// in time either way has a Risk.
+func (r *round) planFor(job *pbs.Job, mayHope bool) (plan pbs.Promise) {
+	inTime := func(plan pbs.Promise) bool { return plan.Booked() && plan.End().Add(launchTime) <= job.Spec.Deadline }
+	why := r.state.WhyNoPromise(job)
+	if why == "" {
+		r.state.Lifting(job, func() { plan = r.firstGap(job) })
+	}
+	if why == "" && !inTime(plan) && mayHope && knob != "sure" {
+		var hoped pbs.Promise
+		r.state.Lifting(job, func() { r.state.Expecting(r.state.Active(), r.expectedEnd, func() { hoped = r.firstGap(job) }) })
+		if hoped.Booked() && (!plan.Booked() || hoped.End() < plan.End()) {
+			plan, plan.Hopeful = hoped, true
+		}
+	}
+	switch plan.Turn = job.Promise.Turn; {
+	case why != "":
+		plan.Risk = why
+	case !plan.Booked():
+		plan.Risk = "no start can be foreseen: its nodes are out of service or go to jobs without a walltime, or a limit has no room for it"
+	case !inTime(plan):
+		plan.Risk = "the job cannot start before " + plan.Start.String() + ", and is predicted to take " + plan.Estimate.String()
+	}
+	return plan
+}
+
+// firstGap tries faster nodes as long as the gap that it has is too late.
+func (r *round) firstGap(job *pbs.Job) (best pbs.Promise) {
+	estimator, deadline := r.state.EstimatorOf(job), job.Spec.Deadline.Add(-launchTime)
+	from := max(r.now+1, job.Spec.NotBefore, job.Promise.Turn)
+	hosts := slices.Clone(r.busiestFirst())
+	for range mostSpeeds {
+		start, nodes := r.gapWithinLimits(job, from, hosts)
+		if nodes == nil {
+			break
+		}
+		found := pbs.Promise{Start: start, Nodes: nodes, Estimate: estimator.Slowest(r.state, nodes)}
+		if !best.Booked() || found.End() < best.End() {
+			best = found
+		}
+		hosts = slices.DeleteFunc(hosts, func(host *state.Host) bool { return estimator(host) >= found.Estimate })
+		if from = start; best.End() <= deadline || len(hosts) == 0 {
+			break
+		}
+	}
+	return best
+}
+
+func (r *round) gapWithinLimits(job *pbs.Job, from pbs.Time, hosts []*state.Host) (pbs.Time, []string) {
+	length := new(pbs.Promise).Booking(job.Spec.Request.Walltime()).Length()
+	for {
+		start, nodes := r.state.Earliest(job, state.Fitting{From: from, Length: length, Hosts: hosts})
+		if nodes == nil || start.Since(r.now) > pbs.OpenEnded/2 {
+			return 0, nil
+		}
+		var possible bool
+		if from, possible = r.state.WithinLimits(job, pbs.Period{From: start, To: start.Add(length)}); !possible {
+			return 0, nil
+		} else if from == start {
+			return start, nodes
+		}
+	}
+}
+
+func (r *round) hoped(job *pbs.Job) pbs.Duration {
+	if knob == "mean" {
+		t := r.state.RunTimesOf(job)
+		return state.Estimator(t.On).Slowest(r.state, job.Run.Nodes())
+	}
+	return r.state.EstimateOn(job, job.Run.Nodes())
+}

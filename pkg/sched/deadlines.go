@@ -1,0 +1,258 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/predict"
+	"github.com/peerbatch/peerbatch/pkg/state"
+)
+
+// A job with a booking is in no line. A round attends to it three times:
+//
+//   - first of all, it starts on its own nodes if its time has come;
+//   - once the protected starts are pencilled, it starts early or moves up, if its
+//     owner's allowance lets it go before others;
+//   - last of all, it may take what is left, and gets a new plan if its own is broken.
+
+// mostTended is how many promises, from the next to start, each round looks at.
+// All are looked at when nodes, settings or reservations have changed.
+const mostTended = 32
+
+// keeper is the planner's part on deadlines.
+type keeper struct {
+	// audit is true until all promises have been found in order since such a change.
+	audit bool
+	// estimates has the run times of running jobs, once they have been needed.
+	estimates map[pbs.RunID]pbs.Duration
+}
+
+func (k *keeper) observe(update *state.Update, changes []state.JobChange) {
+	k.audit = k.audit || update.Config != nil || len(update.Nodes)+len(update.Reservations) > 0
+	for _, change := range changes {
+		if job := change.New; job.Promise != nil && !job.Promise.Booked() && !job.State.Active() {
+			k.audit = true
+		}
+		if old := change.Old; old != nil && old.Run != nil && len(k.estimates) > 0 && !change.New.State.Active() {
+			delete(k.estimates, old.Run.ID)
+		}
+	}
+}
+
+// tending is a round's part on deadlines.
+type tending struct {
+	// broken has the jobs that need a new plan.
+	broken []pbs.JobID
+	// hurrying is true until promises have had their chance to go early.
+	hurrying bool
+}
+
+func (r *round) booked(most int) (jobs []*pbs.Job) {
+	for job := range r.state.Booked {
+		if len(jobs) >= most && job.Promise.Start > r.now {
+			break
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs
+}
+
+// startPromised begins a round.
+func (r *round) startPromised() {
+	if !r.state.HasPromises() {
+		return
+	}
+	most := mostTended
+	if r.keeper.audit {
+		most = r.state.Records()
+	}
+	for _, job := range r.booked(most) {
+		p := job.Promise
+		if p.Start <= r.now && len(r.steps) < stepsPerPlan && r.startOn(job, p.Nodes) {
+			continue
+		}
+		if r.hurrying = r.state.FreeCPUs() > 0; !r.isSound(job) {
+			r.broken = append(r.broken, job.ID)
+		}
+	}
+	r.watchUnbooked()
+	r.protectAll = r.protectAll || r.hurrying || r.broken != nil
+}
+
+func (r *round) startOn(job *pbs.Job, nodes []string) bool {
+	return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Level: r.settings.LevelOf(job)})
+}
+
+// isSound reports whether a booked job can still start as planned.
+func (r *round) isSound(job *pbs.Job) (sound bool) {
+	p, walltime := job.Promise, job.Spec.Request.Walltime()
+	if r.now >= p.Start.Add(pbs.Grace(walltime)) || r.state.WhyNoPromise(job) != "" {
+		return false
+	}
+	from := max(p.Start, r.now+1)
+	if within, _ := r.state.WithinLimits(job, pbs.Period{From: from, To: from.Add(walltime)}); within != from {
+		return false
+	}
+	if r.keeper.audit && p.Risk == "" && p.Start.Add(r.state.EstimateOn(job, p.Nodes)) > job.Spec.Deadline {
+		return false
+	}
+	r.state.Lifting(job, func() {
+		look := func() { sound = r.state.Holds(job, p.Nodes, state.Fitting{From: from}) }
+		if look(); !sound && p.Hopeful {
+			r.state.Expecting(r.state.Active(), r.expectedEnd, look)
+		}
+	})
+	return sound
+}
+
+// expectedEnd is for a running job.
+func (r *round) expectedEnd(job *pbs.Job) pbs.Time {
+	estimate, known := r.keeper.estimates[job.Run.ID]
+	if !known {
+		estimate = r.hoped(job)
+		r.keeper.estimates[job.Run.ID] = estimate
+	}
+	ran := job.Run.Elapsed(r.now)
+	return r.now.Add(predict.Grown(estimate, ran, job.Spec.Request.Longest()) - ran)
+}
+
+// watchUnbooked warns of running jobs that may end late, and finds the waiting ones that lack a plan.
+func (r *round) watchUnbooked() {
+	var jobs []*pbs.Job
+	for job := range r.state.Unbooked() {
+		if job.State.Active() && r.riskToRun(job) != "" || !job.State.Active() && r.keeper.audit {
+			jobs = append(jobs, job)
+		}
+	}
+	slices.SortFunc(jobs, byTicket)
+	for _, job := range jobs {
+		if !job.State.Active() {
+			r.broken = append(r.broken, job.ID)
+			continue
+		}
+		warned := *job.Promise
+		warned.Risk = r.riskToRun(job)
+		r.replan(state.Planned{Job: job.ID, Promise: warned})
+	}
+}
+
+// riskToRun is empty unless there is news.
+func (r *round) riskToRun(job *pbs.Job) string {
+	p, ran, walltime := job.Promise, job.Run.Elapsed(r.now), job.Spec.Request.Longest()
+	left := max(predict.Grown(p.Estimate, ran, walltime)-ran, 1)
+	late := r.now.Add(left) > job.Spec.Deadline
+	switch {
+	case p.Risk != "" || job.Run.Stop != nil:
+	case job.State == pbs.Suspended && late:
+		return "the job is suspended"
+	case job.State == pbs.Suspended:
+		r.wakeAt(job.Spec.Deadline.Add(1 - left))
+	case late && ran >= p.Estimate:
+		return "the job has outlived its predicted run time of " + p.Estimate.String()
+	case late:
+		return "the job did not run in time for its predicted run time of " + p.Estimate.String()
+	case r.keeper.audit && !job.Away() && !r.state.Host(job.Run.Node()).Up:
+		return "its node " + job.Run.Node() + " is not connected"
+	case ran < walltime:
+		r.wakeAt(r.now.Add(left))
+	default:
+		r.wakeAt(job.Spec.Deadline)
+	}
+	return ""
+}
+
+func (r *round) replan(plans ...state.Planned) bool {
+	return len(r.steps) < stepsPerPlan && r.take(state.Step{Kind: state.Replan, Job: plans[0].Job, Plans: plans})
+}
+
+// hurryBefore lets promises go before a candidate, if it is the first to fill in
+// around the protected starts.
+func (r *round) hurryBefore(c *candidate) {
+	if r.hurrying && r.protected != nil && !r.deservesProtection(c) {
+		r.hurry()
+	}
+}
+
+func (r *round) hurry() {
+	r.hurrying = false
+	for _, job := range r.booked(mostTended) {
+		if job.Promise.Turn <= r.now && r.startEarly(job) || slices.Contains(r.broken, job.ID) {
+			continue
+		}
+		if plan := r.planFor(job, job.Promise.Hopeful || job.Promise.Risk != ""); r.improves(job, &plan) {
+			r.replan(state.Planned{Job: job.ID, Promise: plan})
+		}
+	}
+}
+
+// improves reports whether a plan is worth an entry in the log.
+func (r *round) improves(job *pbs.Job, plan *pbs.Promise) bool {
+	old := job.Promise
+	switch {
+	case !plan.Booked():
+		return false
+	case (plan.Risk == "") != (old.Risk == ""):
+		return plan.Risk == ""
+	case plan.Risk == "" && plan.Hopeful != old.Hopeful:
+		return old.Hopeful
+	}
+	return old.Start.Since(plan.Start) > max(pbs.Grace(job.Spec.Request.Walltime()), old.Start.Since(r.now)/8)
+}
+
+func (r *round) startEarly(job *pbs.Job) bool {
+	if job.State != pbs.Queued || len(r.steps) >= stepsPerPlan {
+		return false
+	}
+	nodes := r.roomNow(job, max(job.Spec.Deadline, job.Promise.End()))
+	return nodes != nil && r.startOn(job, nodes)
+}
+
+// roomNow finds nodes on which a job can start now, and would end by a time.
+func (r *round) roomNow(job *pbs.Job, by pbs.Time) (nodes []string) {
+	walltime := job.Spec.Request.Walltime()
+	if job.Spec.Request.List.N(pbs.ResCPUs) > r.state.FreeCPUs() {
+		return nil
+	}
+	if from, _ := r.state.WithinLimits(job, pbs.Period{From: r.now, To: r.now.Add(walltime)}); from != r.now {
+		return nil
+	}
+	fitting, estimator := r.unpromised(walltime), r.state.EstimatorOf(job)
+	fitting.Hosts = r.preferred(r.state.AffinitiesOf(job))
+	if r.now.Add(walltime) > by {
+		fitting.Hosts = slices.DeleteFunc(slices.Clone(fitting.Hosts), func(host *state.Host) bool { return r.now.Add(estimator(host)) > by })
+	}
+	r.state.Lifting(job, func() { nodes = r.state.Fit(job, fitting) })
+	return nodes
+}
+
+// finishPromised ends a round.
+func (r *round) finishPromised() {
+	if !r.state.HasPromises() || len(r.steps) >= stepsPerPlan {
+		return
+	}
+	if r.hurrying {
+		r.hurry()
+	}
+	for _, job := range r.booked(mostTended) {
+		if job.Promise.Turn > r.now {
+			r.startEarly(job)
+		}
+	}
+	for _, id := range r.broken {
+		if job := r.state.Job(id); job != nil && !job.State.Active() {
+			r.mend(job)
+		}
+	}
+	for _, job := range r.booked(mostTended) {
+		r.wakeAt(job.Promise.Start)
+		r.wakeAt(job.Promise.Start.Add(pbs.Grace(job.Spec.Request.Walltime())))
+	}
+}
+
+// mend gives a job the best plan that there now is, even if it is late.
+func (r *round) mend(job *pbs.Job) {
+	plans := r.plansFor(job)
+	if old, plan := job.Promise, &plans[0].Promise; old.Booked() || plan.Booked() || old.Risk != plan.Risk {
+		r.replan(plans...)
+	}
+}
