@@ -170,6 +170,7 @@ const (
 // Sched holds the scheduler's settings.
 type Sched struct {
 	FairShare FairShare `json:"fair_share_rules,omitzero"`
+	Deadlines Deadlines `json:"deadlines,omitzero"`
 	Placement Placement `json:"placement,omitzero"`
 
 	Policy Policy `json:"policy"`

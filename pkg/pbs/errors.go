@@ -140,6 +140,8 @@ type Error struct {
 	// Attribute names the setting at fault, such as "Resource_List.mem", so
 	// that qsub can point to the line of the script that made it.
 	Attribute string `json:"attribute,omitzero"`
+	// Offer is the earliest deadline that could be kept, where one is refused.
+	Offer Time `json:"offer,omitzero"`
 }
 
 func (e *Error) Error() string {

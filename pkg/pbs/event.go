@@ -38,7 +38,7 @@ type Event struct {
 	Reservation *Reservation
 	// By is the user@host behind EventDeleted.
 	By string
-	// Reason explains EventAborted.
+	// Reason explains EventAborted, and an EventAltered that puts a deadline at risk.
 	Reason string
 	// Settings are what EventAltered changed.
 	Settings []Setting

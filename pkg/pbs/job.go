@@ -102,6 +102,8 @@ type Job struct {
 	OrderedAs *Size `json:"ordered_as,omitzero"`
 	// Level is nil while the job is at the level where it entered.
 	Level *Level `json:"level,omitzero"`
+	// Promise goes with Spec.Deadline.
+	Promise *Promise `json:"promise,omitzero"`
 
 	Created  Time `json:"created"`
 	Enqueued Time `json:"enqueued"`

@@ -60,6 +60,7 @@ type Spec struct {
 
 	Priority      int    `json:"priority,omitzero"`
 	NotBefore     Time   `json:"not_before,omitzero"`
+	Deadline      Time   `json:"deadline,omitzero"`
 	NotRerunnable bool   `json:"not_rerunnable,omitzero"`
 	Checkpoint    string `json:"checkpoint,omitzero"`
 	Block         bool   `json:"block,omitzero"`

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"cmp"
-	"os"
 	"slices"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -17,8 +16,6 @@ const (
 	// An offer is left open for at least offerTime, and is a whole number of minutes away.
 	offerTime = 15 * pbs.Second
 )
-
-var knob = os.Getenv("KNOB")
 
 // Bid asks on what terms jobs can have their deadlines. They are as they would
 // be, and one that is being submitted has the id state.Newcomer.
@@ -58,6 +55,9 @@ func (r *round) termsFor(job pbs.Job) state.Terms {
 	}
 	job.Promise = &pbs.Promise{Turn: r.turnOf(&job)}
 	r.state.Suppose(&job)
+	if plans := r.atOnce(&job); plans != nil {
+		return state.Terms{Plans: plans}
+	}
 	plans := r.plansFor(&job)
 	switch plan := &plans[0].Promise; {
 	case !plan.Booked():
@@ -73,6 +73,19 @@ func (r *round) termsFor(job pbs.Job) state.Terms {
 		return state.Terms{Refusal: state.ErrPlanStale}
 	}
 	return state.Terms{Plans: plans}
+}
+
+// atOnce books what the round has left over, which takes no turn from anyone.
+func (r *round) atOnce(job *pbs.Job) []state.Planned {
+	nodes := r.roomNow(job, job.Spec.Deadline.Add(-launchTime))
+	if nodes == nil {
+		return nil
+	}
+	plans := []state.Planned{{Job: job.ID, Promise: pbs.Promise{Start: r.now, Nodes: nodes, Estimate: r.state.EstimateOn(job, nodes), Turn: job.Promise.Turn}}}
+	if r.try(state.Step{Kind: state.Replan, Job: job.ID, Plans: plans}) != nil {
+		return nil
+	}
+	return plans
 }
 
 // turnOf paces an owner's promises to deadline_share of the CPUs. While they fit
@@ -160,7 +173,7 @@ func (r *round) planFor(job *pbs.Job, mayHope bool) (plan pbs.Promise) {
 	if why == "" {
 		r.state.Lifting(job, func() { plan = r.firstGap(job) })
 	}
-	if why == "" && !inTime(plan) && mayHope && knob != "sure" {
+	if why == "" && !inTime(plan) && mayHope {
 		var hoped pbs.Promise
 		r.state.Lifting(job, func() { r.state.Expecting(r.state.Active(), r.expectedEnd, func() { hoped = r.firstGap(job) }) })
 		if hoped.Booked() && (!plan.Booked() || hoped.End() < plan.End()) {
@@ -214,12 +227,4 @@ func (r *round) gapWithinLimits(job *pbs.Job, from pbs.Time, hosts []*state.Host
 			return start, nodes
 		}
 	}
-}
-
-func (r *round) hoped(job *pbs.Job) pbs.Duration {
-	if knob == "mean" {
-		t := r.state.RunTimesOf(job)
-		return state.Estimator(t.On).Slowest(r.state, job.Run.Nodes())
-	}
-	return r.state.EstimateOn(job, job.Run.Nodes())
 }

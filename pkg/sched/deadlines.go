@@ -39,6 +39,10 @@ func (k *keeper) observe(update *state.Update, changes []state.JobChange) {
 	}
 }
 
+func (k *keeper) noteRound(steps []state.Step) {
+	k.audit = k.audit && (len(steps) >= stepsPerPlan || slices.ContainsFunc(steps, func(step state.Step) bool { return step.Kind == state.Replan }))
+}
+
 // tending is a round's part on deadlines.
 type tending struct {
 	// broken has the jobs that need a new plan.
@@ -80,7 +84,7 @@ func (r *round) startPromised() {
 }
 
 func (r *round) startOn(job *pbs.Job, nodes []string) bool {
-	return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Level: r.settings.LevelOf(job)})
+	return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes})
 }
 
 // isSound reports whether a booked job can still start as planned.
@@ -109,8 +113,13 @@ func (r *round) isSound(job *pbs.Job) (sound bool) {
 func (r *round) expectedEnd(job *pbs.Job) pbs.Time {
 	estimate, known := r.keeper.estimates[job.Run.ID]
 	if !known {
-		estimate = r.hoped(job)
-		r.keeper.estimates[job.Run.ID] = estimate
+		if estimate = r.state.EstimateOn(job, job.Run.Nodes()); r.keeper.estimates == nil {
+			r.keeper.estimates = map[pbs.RunID]pbs.Duration{}
+		}
+		// A run that is only rehearsed may yield its number to another.
+		if job.Run.Started < r.now {
+			r.keeper.estimates[job.Run.ID] = estimate
+		}
 	}
 	ran := job.Run.Elapsed(r.now)
 	return r.now.Add(predict.Grown(estimate, ran, job.Spec.Request.Longest()) - ran)
@@ -200,7 +209,7 @@ func (r *round) improves(job *pbs.Job, plan *pbs.Promise) bool {
 }
 
 func (r *round) startEarly(job *pbs.Job) bool {
-	if job.State != pbs.Queued || len(r.steps) >= stepsPerPlan {
+	if len(r.steps) >= stepsPerPlan {
 		return false
 	}
 	nodes := r.roomNow(job, max(job.Spec.Deadline, job.Promise.End()))
@@ -210,7 +219,7 @@ func (r *round) startEarly(job *pbs.Job) bool {
 // roomNow finds nodes on which a job can start now, and would end by a time.
 func (r *round) roomNow(job *pbs.Job, by pbs.Time) (nodes []string) {
 	walltime := job.Spec.Request.Walltime()
-	if job.Spec.Request.List.N(pbs.ResCPUs) > r.state.FreeCPUs() {
+	if job.State != pbs.Queued || job.Spec.Request.List.N(pbs.ResCPUs) > r.state.FreeCPUs() {
 		return nil
 	}
 	if from, _ := r.state.WithinLimits(job, pbs.Period{From: r.now, To: r.now.Add(walltime)}); from != r.now {
@@ -221,7 +230,9 @@ func (r *round) roomNow(job *pbs.Job, by pbs.Time) (nodes []string) {
 	if r.now.Add(walltime) > by {
 		fitting.Hosts = slices.DeleteFunc(slices.Clone(fitting.Hosts), func(host *state.Host) bool { return r.now.Add(estimator(host)) > by })
 	}
-	r.state.Lifting(job, func() { nodes = r.state.Fit(job, fitting) })
+	if len(fitting.Hosts) > 0 {
+		r.state.Lifting(job, func() { nodes = r.state.Fit(job, fitting) })
+	}
 	return nodes
 }
 

@@ -30,6 +30,7 @@ type Planner struct {
 	hasExpress bool
 	flows      flows
 	tiers      tiers
+	keeper     keeper
 
 	// These only spare a round its allocations.
 	agenda       agenda
@@ -60,6 +61,7 @@ func New() *Planner {
 // Observe brings the mirror up to date. The planner then owns the records.
 func (p *Planner) Observe(update *state.Update) {
 	changes := p.state.Load(update)
+	p.keeper.observe(update, changes)
 	for _, change := range changes {
 		p.index(change.Old, false)
 		p.index(change.New, true)
@@ -136,7 +138,7 @@ func (p *Planner) suspendedJobs() []*pbs.Job { return slices.Collect(maps.Values
 // wantsToStart reports whether a record stands for a job, or subjobs, that
 // only the scheduler keeps from running.
 func wantsToStart(job *pbs.Job) bool {
-	if job.State != pbs.Queued && job.State != pbs.Begun || job.Spec.Site != "" {
+	if job.State != pbs.Queued && job.State != pbs.Begun || job.Spec.Site != "" || job.Promise.Booked() {
 		return false
 	}
 	return job.Array == nil || len(job.Array.Remaining) > 0
@@ -152,5 +154,6 @@ func (p *Planner) Plan(now pbs.Time) Decision {
 	r := &round{ranking: ranking{Planner: p, now: now}}
 	r.wakeAt(p.timers.next())
 	p.state.Rehearse(now, r.run)
+	p.keeper.noteRound(r.steps)
 	return Decision{Plan: state.Plan{Steps: r.steps}, Holdups: r.holdups, Next: r.wake}
 }

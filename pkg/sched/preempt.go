@@ -34,7 +34,7 @@ func (r *round) levelsPreempt() bool {
 func (p *Planner) atStake(job *pbs.Job) bool {
 	request := job.Spec.Request
 	scarce := request.List.N(pbs.ResGPUs) > 0 || request.Place.Exclusive || job.Run != nil && job.Run.Exclusive
-	return scarce && !p.strict() || p.state.ReservationOf(job) != nil
+	return scarce && !p.strict() || p.state.ReservationOf(job) != nil || job.Promise != nil
 }
 
 func (p *Planner) suspendable(job *pbs.Job) bool {

@@ -13,6 +13,7 @@ const stepsPerPlan = 512
 // as it is decided, so later ones see what earlier ones took.
 type round struct {
 	ranking
+	tending
 	try     func(state.Step) error
 	steps   []state.Step
 	holdups []Holdup
@@ -33,12 +34,15 @@ func (r *round) run(try func(state.Step) error) {
 	r.try = try
 	r.relieveMemory()
 	suspended := r.repay()
+	r.startPromised()
+	defer r.finishPromised()
 	if r.lines.jobs+len(suspended) == 0 || r.state.FreeCPUs() == 0 && r.lines.withoutCPUs == 0 && !r.mayPreempt() && !r.protectAll {
 		return
 	}
 	r.agenda.draw(&r.ranking, suspended)
 	defer r.startThosePutOff()
 	for first := r.agenda.first(); first != nil && len(r.steps) < stepsPerPlan; first = r.agenda.first() {
+		r.hurryBefore(first)
 		if c := *first; c.line == nil {
 			r.agenda.drop()
 			r.resumeInTurn(&c)

@@ -152,7 +152,11 @@ func (c *Cluster) follow(v *visit, job *pbs.Job) {
 // runTime is how long a job's run lasts on the nodes that it has got.
 func (c *Cluster) runTime(v *visit, job *pbs.Job) pbs.Duration {
 	length := v.home.workload.Jobs[v.index].Length
+	if !job.Away() {
+		length = max(c.slowest(job.Run).Takes(length), 1)
+	}
 	if walltime := job.Spec.Request.Walltime(); walltime > 0 {
+		v.Cut = length > walltime
 		return min(length, walltime)
 	}
 	return length
@@ -185,7 +189,7 @@ func (c *Cluster) finish(v *visit, job *pbs.Job) {
 		c.drop(v.index, "deleted by the server: "+job.Comment)
 		return
 	}
-	v.Ended, v.Restarts = c.now, job.RunCount-1
+	v.Ended, v.Restarts, v.Promise = c.now, job.RunCount-1, job.Promise
 	c.result.Outcomes[v.index] = v.Outcome
 }
 
@@ -226,7 +230,7 @@ func (c *Cluster) admit() {
 		submit := &state.Submit{Spec: spec, Queue: job.Queue}
 		if why := c.neverRuns(job, submit); why != "" {
 			c.drop(c.arrived, why)
-		} else if outcome := c.apply(&state.Command{Caller: job.Caller, Submit: submit}); outcome.Refusal != nil {
+		} else if outcome := c.apply(&state.Command{Caller: job.Caller, Submit: c.withTerms(job, submit)}); outcome.Refusal != nil {
 			c.drop(c.arrived, "refused: "+outcome.Refusal.Error())
 		} else {
 			c.present[outcome.Job.Seq] = &visit{index: c.arrived, home: c}
@@ -348,6 +352,9 @@ func (c *Cluster) close() *Result {
 			why += ": " + strings.TrimPrefix(barred, state.NotRunning)
 		}
 		c.drop(c.present[seq].index, why)
+	}
+	if c.heedsDeadlines() {
+		c.result.Predictor = c.state.Config().Sched.Deadlines.Effective().Predictor
 	}
 	c.result.Policy = string(c.state.Config().Sched.Policy)
 	for _, host := range c.state.Hosts() {

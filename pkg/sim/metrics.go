@@ -90,6 +90,8 @@ type Metrics struct {
 	Dropped     Drops `json:"dropped"`
 	// Recorded is how the same jobs fared on the real machine.
 	Recorded Waits `json:"recorded,omitzero"`
+
+	Deadlines *DeadlineMetrics `json:"deadlines,omitzero"`
 }
 
 // Span is the first arrival and the last end of the jobs that were served.
@@ -106,14 +108,14 @@ func (r *Result) Span() (first, last pbs.Time) {
 func (r *Result) Metrics() Metrics {
 	first, last := r.Span()
 	m := Metrics{
-		Policy: r.Policy, Waits: Summarise(r.Served()), Recorded: Summarise(r.Recorded()),
+		Policy: r.Policy, Waits: Summarise(r.Served()), Recorded: Summarise(r.Recorded()), Deadlines: r.deadlineMetrics(),
 		Makespan: inSeconds(last.Since(first)), DroppedJobs: r.Dropped.Jobs(), Dropped: append(Drops{}, r.Dropped...),
 	}
 	var work float64
-	for i, outcome := range r.Outcomes {
+	for _, outcome := range r.Outcomes {
 		work += float64(outcome.CPUs) * inSeconds(outcome.Ran)
 		m.Suspensions, m.Restarts = m.Suspensions+outcome.Suspensions, m.Restarts+outcome.Restarts
-		if outcome.Ended != 0 && outcome.Ran < r.Workload.Jobs[i].Length {
+		if outcome.Cut {
 			m.Cut++
 		}
 	}

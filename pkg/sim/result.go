@@ -14,6 +14,8 @@ import (
 type Result struct {
 	Workload *Workload
 	Policy   string
+	// Predictor is empty if the policy took no notice of deadlines.
+	Predictor pbs.Predictor
 	// CPUs is the size of the machine.
 	CPUs int64
 	// Outcomes has an entry for each of the workload's jobs.
@@ -35,6 +37,10 @@ type Outcome struct {
 	CPUs int64
 	// Restarts counts the runs that were stopped and thrown away.
 	Suspensions, Restarts int
+	// Cut is true if its walltime ended it.
+	Cut bool
+	// Promise is set if its deadline was accepted.
+	Promise *pbs.Promise
 	// Away is true if a peer ran it.
 	Away bool
 }

@@ -42,6 +42,8 @@ type Job struct {
 	Length pbs.Duration
 	// Waited is its wait on the real machine, or negative if that is unknown.
 	Waited pbs.Duration
+	// Deadline is 0 unless one has been seeded.
+	Deadline pbs.Time
 }
 
 // Order is who asked for what. Jobs that are alike share one.

@@ -12,6 +12,7 @@ type acting struct {
 	caller  pbs.Caller
 	action  *pbs.Action
 	rulings map[uint64]Ruling
+	terms   map[uint64]*Terms
 	outcome Outcome
 	// mails counts deletions against DeleteAction.MaxMails.
 	mails int
@@ -26,8 +27,8 @@ type target struct {
 	indices pbs.Indices
 }
 
-func (s *State) act(caller pbs.Caller, action *pbs.Action, rulings map[uint64]Ruling) (Outcome, error) {
-	a := &acting{State: s, caller: caller, action: action, rulings: rulings}
+func (s *State) act(caller pbs.Caller, action *pbs.Action, rulings map[uint64]Ruling, terms map[uint64]*Terms) (Outcome, error) {
+	a := &acting{State: s, caller: caller, action: action, rulings: rulings, terms: terms}
 	verb := a.verb()
 	if verb == nil {
 		return Outcome{}, pbs.ErrInvalidRequest.Because("the action says nothing to do")

@@ -80,7 +80,7 @@ func (a *acting) alter(job *pbs.Job) error {
 	if change.Holds != nil {
 		holds = *change.Holds
 	}
-	if err := a.setHolds(altered, holds, holds^job.Holds); err != nil {
+	if err := a.putAltered(job, altered, holds); err != nil {
 		return err
 	}
 	if len(change.Settings) > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/google/btree"
 
@@ -24,8 +23,6 @@ type calendar struct {
 	// and ends those at which other bookings make it.
 	turns, ends *btree.BTreeG[turn]
 	lastTurn    uint64
-	// indexing lets readers side by side make indexes of idle periods.
-	indexing *sync.Mutex
 	// pencilled are the bookings of a rehearsal.
 	pencilled []*Booking
 
@@ -45,7 +42,7 @@ func newCalendar(config *pbs.Config) calendar {
 	return calendar{
 		hosts:   hosts{byName: map[string]*Host{}, tied: map[string]int{}},
 		columns: columnsOf(config), tenancies: map[pbs.RunID]*tenancy{}, bookings: map[*Booking]struct{}{},
-		turns: btree.NewG(treeDegree, earlier), ends: btree.NewG(treeDegree, earlier), indexing: new(sync.Mutex),
+		turns: btree.NewG(treeDegree, earlier), ends: btree.NewG(treeDegree, earlier),
 		reservations: newReservations(),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/google/btree"
 
@@ -153,15 +154,17 @@ func (l *lane) idleIn(period pbs.Period, mostBooked int64) iter.Seq[pbs.Period] 
 
 // nextIdle is the first time, from the given one on, at which bookings leave so
 // many CPUs, or so much of a pool, for that long. It is forever if there is none.
-// The caller holds the calendar's indexing lock.
-func (l *lane) nextIdle(from pbs.Time, length pbs.Duration, cpus int64) pbs.Time {
+func (l *lane) nextIdle(from pbs.Time, length pbs.Duration, cpus int64, mayIndex bool) pbs.Time {
 	mostBooked := l.has[cpuColumn] - cpus
+	indexed := slices.IndexFunc(l.idle, func(x *idleIndex) bool { return x.mostBooked == mostBooked })
 	switch {
 	case mostBooked < 0:
 	case !l.hasBookings():
 		return from
-	case l.booked.Len() > shortLane:
-		return l.idleIndex(mostBooked).next(from, length)
+	case indexed >= 0:
+		return l.idle[indexed].next(from, length)
+	case l.booked.Len() > shortLane && mayIndex:
+		return l.newIdleIndex(mostBooked).next(from, length)
 	default:
 		for period := range l.idleIn(pbs.Period{From: from, To: forever}, mostBooked) {
 			if period.Length() >= length {
@@ -172,12 +175,7 @@ func (l *lane) nextIdle(from pbs.Time, length pbs.Duration, cpus int64) pbs.Time
 	return forever
 }
 
-func (l *lane) idleIndex(mostBooked int64) *idleIndex {
-	for _, x := range l.idle {
-		if x.mostBooked == mostBooked {
-			return x
-		}
-	}
+func (l *lane) newIdleIndex(mostBooked int64) *idleIndex {
 	x := &idleIndex{mostBooked: mostBooked, periods: newPeriodTree()}
 	x.refresh(l, pbs.Period{To: forever})
 	l.idle = append(l.idle[max(len(l.idle)+1-mostIdleIndexes, 0):], x)

@@ -18,7 +18,7 @@ const patientTries = 8
 
 // Earliest finds the first time, from fitting.From on, at which a job has room
 // for its whole length, and the nodes. They are nil if those in service will
-// never do.
+// never do. A reader, which sets fitting.Now, leaves no index for the next search.
 func (s *State) Earliest(job *pbs.Job, fitting Fitting) (pbs.Time, []string) {
 	search := s.newSearch(job, fitting)
 	length := search.period.Length()
@@ -35,7 +35,7 @@ func (s *State) Earliest(job *pbs.Job, fitting Fitting) (pbs.Time, []string) {
 		return skipped[first], fitAt(skipped[first])
 	}
 	tries, stride := 0, 1
-	for at := range search.candidates() {
+	for at := range search.candidates(fitting.Now == 0) {
 		if skipped = append(skipped, at); len(skipped) < stride {
 			continue
 		}
@@ -52,14 +52,14 @@ func (s *State) Earliest(job *pbs.Job, fitting Fitting) (pbs.Time, []string) {
 }
 
 // candidates yields, in order, the times at which the search may succeed.
-func (f *search) candidates() iter.Seq[pbs.Time] {
+func (f *search) candidates(mayIndex bool) iter.Seq[pbs.Time] {
 	c := &f.state.calendar
 	openings := c.openings(f.Now, f.period, f.request.List.N(pbs.ResCPUs))
 	if c.ends.Len() == 0 {
 		return openings
 	}
 	return func(yield func(pbs.Time) bool) {
-		gaps, at := f.newGapSearch(), pbs.Time(0)
+		gaps, at := f.newGapSearch(mayIndex), pbs.Time(0)
 		for opening := range openings {
 			for until := c.turnAfter(opening, f.Now); at < until; at = c.endAfter(at, until) {
 				if at = gaps.first(max(at, opening)); at >= until {
@@ -105,6 +105,8 @@ type gapSearch struct {
 	search
 	length pbs.Duration
 	demand demand
+	// mayIndex is false for a reader, since others may run beside it.
+	mayIndex bool
 	// At least needed of the nodes must each hold so many chunks.
 	needed int
 	chunks int64
@@ -118,8 +120,8 @@ type gap struct {
 	at   pbs.Time
 }
 
-func (f *search) newGapSearch() *gapSearch {
-	g := &gapSearch{search: *f, length: f.period.Length(), chunks: 1}
+func (f *search) newGapSearch(mayIndex bool) *gapSearch {
+	g := &gapSearch{search: *f, length: f.period.Length(), chunks: 1, mayIndex: mayIndex}
 	if f.Idle || f.Unbooked || f.SpareCPUs != nil || f.Gone != nil || f.inside != nil {
 		return g
 	}
@@ -149,13 +151,11 @@ func (g *gapSearch) first(from pbs.Time) pbs.Time {
 		return forever
 	}
 	c := &g.state.calendar
-	c.indexing.Lock()
-	defer c.indexing.Unlock()
 	for last := pbs.Time(-1); from != last && from < forever; {
 		last, from = from, g.onNodes(from)
 		for _, p := range c.pools {
 			if drawn := p.drawnBy(g.job.Queue, g.request); drawn > 0 && from < forever {
-				from = p.nextIdle(from, g.length, drawn)
+				from = p.nextIdle(from, g.length, drawn, g.mayIndex)
 			}
 		}
 	}
@@ -188,7 +188,7 @@ func (g *gapSearch) onNode(host *Host, from pbs.Time) pbs.Time {
 		cpus = host.CPUs()
 	}
 	for ; from < forever; from = host.changeAfter(from, g.Now) {
-		if from = host.nextIdle(from, g.length, cpus); from == forever {
+		if from = host.nextIdle(from, g.length, cpus, g.mayIndex); from == forever {
 			break
 		}
 		if g.period = (pbs.Period{From: from, To: from.Add(g.length)}); g.room(host, &g.demand) >= g.chunks {

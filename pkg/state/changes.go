@@ -54,6 +54,7 @@ type Content struct {
 func (s *State) put(job *pbs.Job) {
 	job.Modified = s.now
 	old := s.Job(job.ID)
+	s.followPromise(old, job)
 	s.swap(old, job)
 	s.changes.Jobs = append(s.changes.Jobs, JobChange{Old: old, New: job})
 }

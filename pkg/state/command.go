@@ -28,7 +28,9 @@ type Command struct {
 	Reserve *pbs.Reserve    `json:"reserve,omitzero"`
 
 	// Rulings go with Act, by the jobs' sequence numbers.
-	Rulings      map[uint64]Ruling `json:"rulings,omitzero"`
+	Rulings map[uint64]Ruling `json:"rulings,omitzero"`
+	// Terms go with Act in the same way.
+	Terms        map[uint64]*Terms `json:"terms,omitzero"`
 	Checkpointed *Checkpointed     `json:"checkpointed,omitzero"`
 
 	Condition  *NodeCondition `json:"condition,omitzero"`
@@ -76,7 +78,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	case command.Submit != nil:
 		outcome.Job, err = s.submit(command.Caller, command.Submit)
 	case command.Act != nil:
-		outcome, err = s.act(command.Caller, command.Act, command.Rulings)
+		outcome, err = s.act(command.Caller, command.Act, command.Rulings, command.Terms)
 	case command.Manage != nil:
 		outcome.Notes, err = s.manage(command.Caller, command.Manage)
 	case command.Reserve != nil:
@@ -112,6 +114,7 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 	}
 	outcome.Refusal = pbs.AsError(err)
 	s.settle()
+	s.unbookDeletedNodes()
 	s.routeWaitingJobs()
 	s.tendReservations()
 	s.remember(earlier, lastKnown)

@@ -39,6 +39,8 @@ type Step struct {
 	Enters *int `json:"enters,omitzero"`
 	// Trial makes a start a trial of that length.
 	Trial pbs.Duration `json:"trial,omitzero"`
+	// Plans go with Replan.
+	Plans []Planned `json:"plans,omitzero"`
 	// Reason explains a SuspendJob or a RequeueJob.
 	Reason string `json:"reason,omitzero"`
 	// Level and Used are the new level and the quantum clock's reading. From is
@@ -103,6 +105,8 @@ func (s *State) takeStep(step Step) error {
 		return s.preempt(job, 0, "Job suspended: "+step.Reason)
 	case RequeueJob:
 		return s.evict(job, step.Reason)
+	case Replan:
+		return s.replan(step.Plans)
 	case ChangeLevel:
 		return s.changeLevel(job, step)
 	}
@@ -125,7 +129,7 @@ func Resumable(job *pbs.Job) bool {
 }
 
 func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
-	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() {
+	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() || job.Promise != nil {
 		return errJobChanged
 	}
 	if err := s.maySuspend(job, due); err != nil {
@@ -139,7 +143,7 @@ func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
 func Rerunnable(job *pbs.Job) bool { return !job.Spec.NotRerunnable && !job.Spec.Interactive }
 
 func (s *State) evict(job *pbs.Job, why string) error {
-	if !job.State.Active() || job.Run.Ending() || job.Away() || !Rerunnable(job) || s.ReservationOf(job) != nil {
+	if !job.State.Active() || job.Run.Ending() || job.Away() || !Rerunnable(job) || s.ReservationOf(job) != nil || job.Promise != nil {
 		return errJobChanged
 	}
 	job = edit(job)
@@ -155,7 +159,7 @@ func (s *State) startPlanned(job *pbs.Job, step Step) error {
 	if barred := s.Barred(job); barred != "" {
 		return errors.New(barred)
 	}
-	if !s.newSearch(job, Fitting{Length: step.Trial}).holds(step.Nodes) {
+	if !s.hasRoomFor(job, step) {
 		return errNoRoom
 	}
 	if step.Enters != nil {

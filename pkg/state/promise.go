@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -160,6 +159,28 @@ func NeedsTerms(old, job *pbs.Job) bool {
 	return old.Promise.Booked() && !sameRequest
 }
 
+// putAltered needs no terms for what only a hook changed of a request: the job
+// then loses its booking, and is planned anew.
+func (a *acting) putAltered(job, altered *pbs.Job, holds pbs.Holds) error {
+	put := func() error { return a.setHolds(altered, holds, holds^job.Holds) }
+	if terms := a.terms[job.ID.Seq]; altered.Spec.Deadline != 0 && (terms != nil || altered.Spec.Deadline != job.Spec.Deadline) {
+		return a.putOnTerms(job.ID, terms, put)
+	}
+	return put()
+}
+
+// putSubmitted publishes a new job, unless it has a deadline that is not promised.
+func (s *State) putSubmitted(job *pbs.Job, terms *Terms) error {
+	put := func() error {
+		s.put(job)
+		return nil
+	}
+	if job.Spec.Deadline == 0 {
+		return put()
+	}
+	return s.putOnTerms(job.ID, terms, put)
+}
+
 // putOnTerms publishes a job by the given function, and then its promise, or neither.
 func (s *State) putOnTerms(id pbs.JobID, terms *Terms, put func() error) error {
 	if terms == nil || terms.Refusal == nil && len(terms.Plans) == 0 {
@@ -261,19 +282,13 @@ func (l *lane) exceededBy(period pbs.Period, takes amounts) bool {
 	return false
 }
 
-var errPromised = errors.New("a job with a deadline neither suspends nor is suspended")
-
-// mayStartPromised is the ledger's check of a start, for which the job's own booking is no obstacle.
-func (s *State) mayStartPromised(job *pbs.Job, step Step) (err error) {
-	if len(step.Victims) > 0 || step.Trial > 0 {
-		return errPromised
+// hasRoomFor is the ledger's check of a start. A promised job's own booking is no
+// obstacle, but it takes no victims and has no trial.
+func (s *State) hasRoomFor(job *pbs.Job, step Step) (holds bool) {
+	if job.Promise == nil || len(step.Victims) == 0 && step.Trial == 0 {
+		s.Lifting(job, func() { holds = s.Holds(job, step.Nodes, Fitting{Length: step.Trial}) })
 	}
-	s.Lifting(job, func() {
-		if !s.Holds(job, step.Nodes, Fitting{}) {
-			err = errNoRoom
-		}
-	})
-	return err
+	return holds
 }
 
 // Holds reports whether a job has room on exactly those nodes.

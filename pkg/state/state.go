@@ -62,6 +62,7 @@ type State struct {
 	counts     map[string]*pbs.StateCounts
 	calendar   calendar
 	meters     meters
+	promises   promises
 	wakeups    *btree.BTreeG[wakeup]
 	conditions *btree.BTreeG[condition]
 	unrouted   *btree.BTreeG[unroutedJob]
@@ -87,6 +88,7 @@ func New(history History) *State {
 		config:     &pbs.Config{},
 		calendar:   newCalendar(&pbs.Config{}),
 		history:    history,
+		promises:   newPromises(),
 		federation: newFederation(),
 		past:       newPast(),
 		roster:     &pbs.Roster{},
@@ -177,6 +179,7 @@ func unfinished(job *pbs.Job) *pbs.Job {
 // index adds a record to the indexes (sign +1) or takes it out (-1).
 func (s *State) index(job *pbs.Job, sign int) {
 	s.count(job, sign)
+	s.indexPromise(job, sign)
 	s.indexInReservation(job, sign)
 	s.meters.post(job, sign)
 	s.federation.post(job, sign)

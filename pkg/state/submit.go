@@ -17,6 +17,8 @@ type Submit struct {
 	Hold        bool   `json:"hold,omitzero"`
 	Script      []byte `json:"script,omitzero"`
 	Environment []byte `json:"environment,omitzero"`
+	// Terms go with a deadline.
+	Terms *Terms `json:"terms,omitzero"`
 }
 
 // Draft is the job that a submission would make at that time, or the refusal.
@@ -56,13 +58,15 @@ func (s *State) submit(caller pbs.Caller, submit *Submit) (pbs.JobID, error) {
 	if err != nil {
 		return pbs.JobID{}, err
 	}
-	s.counters.NextJob = job.ID.Seq + 1
 	job.Ticket = s.newTicket()
 	if job.Queue != job.Spec.SubmitQueue {
 		s.trace(job, byServer, "Job routed to queue %s", queueOf(job))
 	}
+	if err := s.putSubmitted(job, submit.Terms); err != nil {
+		return pbs.JobID{}, err
+	}
+	s.counters.NextJob = job.ID.Seq + 1
 	s.changes.Contents = []Content{{job.Spec.Script, submit.Script}, {job.Spec.Environment, submit.Environment}}
-	s.put(job)
 	s.emit(pbs.EventQueued, job)
 	s.tellLinked(job)
 	if job.Comment != "" {

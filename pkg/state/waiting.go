@@ -141,6 +141,8 @@ func WhyAtHome(spec *pbs.Spec) string {
 		return "it says -W peer=False"
 	case spec.Interactive:
 		return "it is interactive"
+	case spec.Deadline != 0:
+		return "its deadline is promised here"
 	case spec.ReserveAtStart:
 		return "it is to become a reservation"
 	case pinned:

@@ -60,6 +60,9 @@ func (s *State) Barred(job *pbs.Job) string {
 	if over := s.meters.exceeded(job, pbs.LimitRunning, 1, false); over != nil {
 		return NotRunning + over.String()
 	}
+	if why := s.keptForPromise(job); why != "" {
+		return NotRunning + why
+	}
 	return ""
 }
 
@@ -74,7 +77,7 @@ func (s *State) OnlyRoomLacks(job *pbs.Job) bool {
 		return false
 	}
 	over := s.meters.exceeded(job, pbs.LimitRunning, 1, false)
-	return over == nil || over.pool
+	return (over == nil || over.pool) && s.keptForPromise(job) == ""
 }
 
 // Throttled reports whether an array has as many subjobs going as it may.

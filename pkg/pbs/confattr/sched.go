@@ -35,7 +35,7 @@ func schedObject() object[pbs.Sched] {
 			{"fair_share", manager, field[sched]{read: readFair, write: writeFair}},
 			{"preempt_queue_prio", manager, amount(func(s *sched) *int { return &s.ExpressPriority }, pbs.KindLong, 0, 1, math.MaxInt32)},
 			{"preempt_order", manager, field[sched]{read: readPreemptOrder, write: writePreemptOrder}},
-		}, append(fairShareAttributes(), placementAttributes()...)...),
+		}, slices.Concat(fairShareAttributes(), placementAttributes(), deadlineAttributes())...),
 		readOnly: "pbs_version",
 		dropped:  droppedFromSched(),
 	}

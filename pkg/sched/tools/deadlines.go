@@ -24,7 +24,7 @@ func (a *additions) declare(flags *pflag.FlagSet) {
 	flags.Uint64Var(&a.seeding.Seed, "deadline-seed", 1, "the `seed` that picks the jobs and their deadlines")
 }
 
-func (a *additions) check() error {
+func (a *additions) check(logs int) error {
 	const mostSlack = 10_000
 	for _, speed := range a.speeds {
 		if _, err := pbs.ParseSpeed(speed); err != nil {
@@ -32,6 +32,8 @@ func (a *additions) check() error {
 		}
 	}
 	switch {
+	case logs > 1 && (a.speeds != nil || a.seeding.Percent != 0):
+		return cli.Usagef("--speeds and --deadlines are for one cluster: name one log")
 	case a.seeding.Percent < 0 || a.seeding.Percent > 100:
 		return cli.Usagef("--deadlines %d: write a percentage from 0 to 100", a.seeding.Percent)
 	case a.seeding.Percent == 0 && (a.slack != nil || a.seeding.Seed != 1):

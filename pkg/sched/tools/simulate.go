@@ -4,6 +4,7 @@ package tools
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,7 @@ type simulation struct {
 	policies, settings      []string
 	schedule, html, profile string
 	json                    bool
+	additions               additions
 }
 
 // Simulate is pbssched simulate.
@@ -62,8 +64,9 @@ policies. It needs no cluster and changes none. Logs may be gzipped.`)
 	flags.StringVar(&s.html, "html", "", "write a report with plots to this `file`")
 	flags.BoolVar(&s.json, "json", false, "print JSON: an object for one policy, an array for several")
 	flags.StringVar(&s.profile, "cpu-profile", "", "write a Go CPU profile of the replay to this `file`")
+	s.additions.declare(flags)
 	command.RunE = func(command *cobra.Command, operands []string) error {
-		if err := s.check(operands); err != nil {
+		if err := cmp.Or(s.check(operands), s.additions.check(len(s.swfs))); err != nil {
 			return err
 		}
 		s.accounting = append(s.accounting, operands...)
@@ -150,7 +153,11 @@ func (s *simulation) readSite() (*sim.Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sim.NewSite(workload, s.setup)
+	site, err := sim.NewSite(workload, s.setup)
+	if err != nil {
+		return nil, err
+	}
+	return site, s.additions.addTo(site)
 }
 
 func (s *simulation) describeLog() string {

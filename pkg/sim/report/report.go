@@ -138,6 +138,9 @@ func (c *Comparison) WriteTable(to io.Writer) error {
 	if err := writeRows(&text, append([][]string{columns}, c.rows()...)); err != nil {
 		return err
 	}
+	if err := c.writeDeadlines(&text); err != nil {
+		return err
+	}
 	text.WriteString("\nslowdown is the mean of (wait + run) / max(run, 10 s), at least 1 for each job.\n")
 	for _, remark := range c.remarks() {
 		text.WriteString(printable(remark) + "\n")
