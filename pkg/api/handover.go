@@ -2,6 +2,9 @@ package api
 
 import "github.com/peerbatch/peerbatch/pkg/pbs"
 
+// PathPeerReclaim is how an admin takes back all that a peer was lent.
+const PathPeerReclaim = "/v1/peers/reclaim"
+
 // What the leaders of two sites ask of each other about lent jobs.
 const (
 	// PathSiteLoans is a host's session with the home of its guests.

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/peerbatch/peerbatch/pkg/mail/mailtest"
 )
 
 // lender is site a, whose one CPU is taken, and its peer b, as root and as the user who submits at a.
@@ -62,7 +64,9 @@ func TestALentJobKeepsItsIDAndAnswersToItsHome(t *testing.T) {
 	l := startLender(t, "daemon:daemon")
 	for name, test := range map[string]func(*testing.T, lender){
 		"runs": func(t *testing.T, l lender) {
-			id := l.user.sh("echo $PBS_JOBID $PBS_O_SERVER; exit 3", "-N", "plain")
+			mailer, inbox := mailtest.Sendmail(t, "true")
+			l.a.qmgr("set server mailer = " + mailer)
+			id := l.user.sh("echo $PBS_JOBID $PBS_O_SERVER; exit 3", "-N", "plain", "-m", "be")
 			after := l.user.sh("true", "-W", "depend=afternotok:"+id)
 			job := l.user.finish(id, 3)
 			equal(t, "exec_server", job["exec_server"], "b")
@@ -71,6 +75,8 @@ func TestALentJobKeepsItsIDAndAnswersToItsHome(t *testing.T) {
 			equal(t, "the output", l.user.read("plain.o"+number(id)), id+" a\n")
 			contains(t, "tracejob", l.user.run("tracejob", id), "Job lent to b", "Exit_status=3")
 			l.user.finish(after, 0)
+			l.a.mailAbout(inbox, id, "Begun execution")
+			l.a.mailAbout(inbox, id, "Exit_status=3")
 			contains(t, "home's accounting", l.a.awaitAccounting(";E;"+id+";"), "exec_server=b", "Exit_status=3", "resources_used.ncpus=1")
 			contains(t, "the host's accounting", l.b.awaitAccounting("peer_origin="+id+" start="), "user=daemon", "jobname=plain")
 			l.user.refuses(7, "", "qsub", "-W", "block=true", "--", "/bin/sh", "-c", "exit 7")
@@ -203,4 +209,19 @@ func TestALentJobOutlastsTheServersOfBothSites(t *testing.T) {
 	thaw()
 	equal(t, "run_count", l.user.finish(id, 0)["run_count"], "1")
 	equal(t, "the output", l.user.read("once"), "run\n")
+
+	id = l.user.sh("[ -e again ] || sleep 600")
+	l.user.await(id, "R")
+	guest := strings.TrimSpace(l.b.run("qselect", "-s", "R"))
+	l.a.refuses(156, "b is connected", "pbsserver", "peer", "reclaim", "b")
+	fingerprint := l.a.site("b").Fingerprint
+	l.a.refuses(179, "1 jobs are under way", "pbsserver", "peer", "remove", "b")
+	l.a.run("pbsserver", "peer", "remove", "--force", "b")
+	l.user.awaitComment(id, "b is not connected, and may be running it")
+	l.a.touch("again")
+	l.a.run("pbsserver", "peer", "reclaim", "b")
+	l.user.await(id, "Q")
+	l.a.run("pbsserver", "peer", "approve", "b", fingerprint)
+	l.b.await(guest, "F")
+	equal(t, "run_count after the reclaim", l.user.finish(id, 0)["run_count"], "2")
 }

@@ -24,12 +24,14 @@ const (
 	farMeeting = "far:"
 )
 
-// appointAt has another site start a helper.
+// appointAt has another site start a helper. While that is out of reach, the caller is sent round again.
 func appointAt[Request any](l *leader, w http.ResponseWriter, r *http.Request, site, path string, request Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*errandPatience)
 	defer cancel()
 	appointment, err := api.CallOnce[api.Appointment](ctx, l.peers.Client(site), path, request)
-	if err != nil {
+	if _, down := errors.AsType[*api.Unreachable](err); down {
+		return link.TurnAway("site %.128s: %v", site, err)
+	} else if err != nil {
 		return err
 	}
 	if pbs.CheckHostName(appointment.Host) != nil {
@@ -37,11 +39,6 @@ func appointAt[Request any](l *leader, w http.ResponseWriter, r *http.Request, s
 	}
 	link.Respond(w, http.StatusOK, api.Appointment{Meeting: api.Meeting(farMeeting+site+":") + appointment.Meeting, Host: pbs.NodeAt(appointment.Host, site)})
 	return nil
-}
-
-func unreachable(err error) bool {
-	_, down := errors.AsType[*api.Unreachable](err)
-	return down
 }
 
 // carryMeeting answers only once the other site has, so that the time in which
@@ -86,11 +83,7 @@ func (l *leader) exchangeForGuest(w http.ResponseWriter, r *http.Request, job *p
 	if l.store.Read(func(view store.View) { peer = view.Config().Peer(site) }); !peer.Approved() {
 		return pbs.ErrUnauthorized.Because("site %s is no longer a peer", site)
 	}
-	err := appointAt(l, w, r, site, api.PathSiteExchange, api.ExchangeRequest{Run: job.Guest.Run})
-	if unreachable(err) {
-		return link.TurnAway("site %s: %v", site, err)
-	}
-	return err
+	return appointAt(l, w, r, site, api.PathSiteExchange, api.ExchangeRequest{Run: job.Guest.Run})
 }
 
 // serveSiteExchange takes every path from the job's record, and only while the site has the run.
@@ -119,11 +112,10 @@ func (l *leader) serveSiteExchange(c *peerCall) error {
 
 // askHost is qpeek or qfetch for files at another site.
 func (l *leader) askHost(c *call, site string, errand api.GuestErrand) error {
-	err := appointAt(l, c.w, c.Request, site, api.PathSiteErrand, errand)
-	if unreachable(err) {
-		return pbs.ErrUnavailable.Because("site %.128s: %v", site, err)
+	if settings, _ := l.peers.Settings(); !settings.Config.Peer(site).Approved() {
+		return pbs.ErrUnavailable.Because("site %.128s is not a peer", site)
 	}
-	return err
+	return appointAt(l, c.w, c.Request, site, api.PathSiteErrand, errand)
 }
 
 // checkFetchAway needs the job's record, since several users may share an account, and so a spool, there.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
 	"github.com/peerbatch/peerbatch/pkg/peer/handover"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/store"
@@ -99,7 +100,7 @@ func (l *leader) borrow(ctx context.Context, b *borrowing, stream *api.Stream[ha
 			if !open {
 				return nil
 			}
-			for range len(messages) {
+			for len(messages) > 0 && orders.Light() {
 				orders.Add(<-messages)
 			}
 			if err := l.order(&state.Command{Hosting: l.vetOrders(b.site.Name, orders)}); err != nil {
@@ -195,6 +196,9 @@ func whyUnfit(spec *pbs.Spec, contents map[pbs.Digest][]byte, config *pbs.Config
 	}
 	if !slices.Contains([]string{"", "oe", "eo"}, spec.Join) || len(spec.Landmarks) > pbs.MaxLandmarks || spec.Umask != nil && *spec.Umask&^0o777 != 0 {
 		return "the job's output is not described as qsub would"
+	}
+	if len(spec.Asked) > jobattr.MaxSettings {
+		return "the job asks for too many resources"
 	}
 	submission := &api.Submission{WorkDir: spec.WorkDir, Script: contents[spec.Script], Environment: contents[spec.Environment], Program: spec.Program, ScriptArguments: spec.ScriptArguments}
 	if err := checkBounds(submission, config); err != nil {

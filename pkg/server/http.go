@@ -53,6 +53,7 @@ func (l *leader) newRoutes() *http.ServeMux {
 		"POST " + api.PathPeerJoin:      forManagers(exchange(l.joinPeer)),
 		"POST " + api.PathPeerApprove:   forManagers(exchange(l.approvePeer)),
 		"POST " + api.PathPeerRemove:    forManagers(exchange(l.removePeer)),
+		"POST " + api.PathPeerReclaim:   forManagers(exchange(l.reclaim)),
 		"POST " + api.PathPeerRotate:    forManagers(exchange(l.rotateGossipKey)),
 		"POST " + api.PathVisit:         withBody(l.visit),
 		"GET " + api.PathPeers:          l.reading(l.getPeers),

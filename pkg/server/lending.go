@@ -10,6 +10,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
+	"github.com/peerbatch/peerbatch/pkg/pbs/confattr"
 	"github.com/peerbatch/peerbatch/pkg/peer/handover"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/store"
@@ -180,6 +181,21 @@ func (l *leader) hear(s *lending, messages []*handover.FromHost) error {
 func (t *trade) lendingTo(site string) (session *lending) {
 	t.locked(func() { session = t.lendings[site] })
 	return session
+}
+
+func (l *leader) reclaim(c *call, choice *api.PeerChoice, command *state.Command) (none struct{}, err error) {
+	settings, _ := l.peers.Settings()
+	peer := settings.Config.Peer(choice.Name)
+	if peer == nil {
+		return none, confattr.UnknownPeer(choice.Name)
+	} else if l.trade.lendingTo(peer.Name) != nil {
+		return none, pbs.ErrInvalidRequest.Because("%s is connected: use qrerun or qdel on its jobs", peer.Name)
+	}
+	command.Reclaim = &state.Reclaim{Site: peer.Name}
+	if _, err = l.apply(c.Context(), command); err == nil {
+		l.Log.Warn("the jobs lent to a site are reclaimed", "name", peer.Name, "by", c.caller.String())
+	}
+	return none, err
 }
 
 // withPeers adds to the reason why a job waits here why no peer has taken it.

@@ -39,6 +39,7 @@ type Command struct {
 	Lend    *Lend    `json:"lend,omitzero"`
 	News    *News    `json:"news,omitzero"`
 	Hosting *Hosting `json:"hosting,omitzero"`
+	Reclaim *Reclaim `json:"reclaim,omitzero"`
 }
 
 // Outcome is the answer to a command.
@@ -103,6 +104,8 @@ func (s *State) Apply(command *Command) (Outcome, Changes) {
 		s.hear(command.News)
 	case command.Hosting != nil:
 		s.host(command.Hosting)
+	case command.Reclaim != nil:
+		s.reclaim(command.Caller, command.Reclaim.Site)
 	case command.Found != nil:
 		s.found(command.Found, lastKnown)
 	case command.Membership != nil:

@@ -22,6 +22,16 @@ type Orders struct {
 	Forget []pbs.RunID `json:"forget,omitzero"`
 }
 
+// Light reports whether one log entry can well take more than these orders.
+func (o *Orders) Light() bool {
+	const mostLoans, mostBytes = 256, 1 << 20
+	size := 0
+	for _, content := range o.Contents {
+		size += len(content)
+	}
+	return len(o.Loans) < mostLoans && size < mostBytes
+}
+
 // Add appends later orders. Carrying out the sum comes to the same as one after the other.
 func (o *Orders) Add(later *Orders) {
 	o.Loans, o.Wishes, o.Forget = append(o.Loans, later.Loans...), append(o.Wishes, later.Wishes...), append(o.Forget, later.Forget...)
@@ -159,10 +169,10 @@ func (r *reception) admit(loan Loan) (Fate, string) {
 		}
 		return Refused, cmp.Or(refusal.Detail, refusal.Message)
 	}
-	cpus := job.Spec.Request.List.N(pbs.ResCPUs)
+	cpus := ShareOf(job)
 	if barred := r.Barred(job); barred != "" {
 		return Crowded, strings.TrimPrefix(barred, NotRunning)
-	} else if max(cpus, 1) > r.share {
+	} else if cpus > r.share {
 		return Crowded, fmt.Sprintf("this site's max_share there is %d%%", r.peer.Share())
 	}
 	nodes := r.place(job)

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +13,11 @@ type Lend struct {
 	Site  string      `json:"site"`
 	Epoch pbs.RunID   `json:"epoch,omitzero"`
 	Jobs  []pbs.JobID `json:"jobs"`
+}
+
+// Reclaim is a manager's word that no run lent to the site goes on.
+type Reclaim struct {
+	Site string `json:"site"`
 }
 
 // News is what a host says of the runs that it was lent. Of any other run it is not believed.
@@ -64,7 +68,11 @@ func (s *State) WhyKept(job *pbs.Job, site string) string {
 		job.Spec = edit(spec)
 		job.Spec.Site = ""
 	}
-	return cmp.Or(WhyAtHome(spec), strings.TrimPrefix(s.Barred(job), NotRunning))
+	// Limits bind a job wherever it runs, but pools are room at home.
+	if why := WhyAtHome(spec); why != "" || s.OnlyRoomLacks(job) {
+		return why
+	}
+	return strings.TrimPrefix(s.Barred(job), NotRunning)
 }
 
 func (s *State) lend(order *Lend) {
@@ -100,8 +108,8 @@ func slotsAt(job *pbs.Job, nodes []string) []pbs.Slot {
 	return slots
 }
 
-// begin counts a run that was in transit as started, and returns the job's record.
-func (s *State) begin(job *pbs.Job, nodes []string) *pbs.Job {
+// begin counts a run that was in transit as started, about then, and returns the job's record.
+func (s *State) begin(job *pbs.Job, nodes []string, at pbs.Time) *pbs.Job {
 	if !job.InTransit() {
 		return job
 	}
@@ -112,6 +120,7 @@ func (s *State) begin(job *pbs.Job, nodes []string) *pbs.Job {
 	job.Run = edit(job.Run)
 	job.Run.Loan = edit(job.Run.Loan)
 	job.Run.Loan.Begun, job.Run.Slots = true, slotsAt(job, nodes)
+	job.Run.Started = max(job.Run.Started, min(at, s.now))
 	job.RunCount++
 	s.put(job)
 	s.emit(pbs.EventStarted, job)
@@ -127,7 +136,7 @@ func (s *State) hear(news *News) {
 	}
 	for _, going := range news.Going {
 		if job := s.Lent(news.Site)[going.Run]; job != nil && going.Changes(job) {
-			if job = s.begin(job, going.Nodes); going.Suspended {
+			if job = s.begin(job, going.Nodes, s.now.Add(-going.Usage.Walltime)); going.Suspended {
 				s.suspend(job, pbs.BySite, byServer, "Job suspended at "+news.Site)
 			} else if job.State == pbs.Suspended {
 				s.resume(job, byServer)
@@ -174,7 +183,7 @@ func (s *State) endLoan(job *pbs.Job, ending Ending) {
 		s.doubt(job, site+" has lost track of the run")
 	default:
 		result := pbs.Result{Status: said.Status, Rebooted: said.Rebooted, Reason: said.Reason, StageOutFailed: said.StageOutFailed, Ended: said.Ended, Usage: said.Usage, Kept: said.Kept}
-		s.endRun(s.begin(job, ending.Nodes), result)
+		s.endRun(s.begin(job, ending.Nodes, said.Ended.Add(-said.Usage.Walltime)), result)
 	}
 }
 
@@ -182,7 +191,8 @@ func (s *State) endLoan(job *pbs.Job, ending Ending) {
 func (s *State) takeBack(job *pbs.Job, why string) {
 	run := job.Run
 	job = edit(job)
-	job.State, job.Run = pbs.Queued, nil
+	// In a past that a restore has lost, it may have come back already and run.
+	job.State, job.Run, job.Unreconciled = pbs.Queued, nil, run.ID < s.Epoch()
 	s.trace(job, byServer, "Job came back from %s unstarted: %s", run.Loan.Site, why)
 	s.putSettled(job)
 	if job.ID.IsSubjob() {
@@ -196,7 +206,7 @@ func (s *State) takeBack(job *pbs.Job, why string) {
 
 // doubt holds a job that may have run, or may still be running, for a manager to decide.
 func (s *State) doubt(job *pbs.Job, why string) {
-	job = edit(s.begin(job, nil))
+	job = edit(s.begin(job, nil, 0))
 	if job.Run.Stop != nil && !job.Run.Stop.Requeue {
 		s.endRun(job, pbs.Result{Status: pbs.ExitLost, Ended: s.now, Reason: why})
 		return
@@ -204,6 +214,13 @@ func (s *State) doubt(job *pbs.Job, why string) {
 	job.Holds |= pbs.SystemHold
 	job.Unreconciled, job.Comment = false, fmt.Sprintf("job held, as %s; if it is to run again, qrls -h s it", why)
 	s.requeue(job, pbs.End{Time: s.now, Status: new(pbs.ExitLost)})
+}
+
+func (s *State) reclaim(caller pbs.Caller, site string) {
+	for _, lent := range InRunOrder(s.Lent(site)) {
+		s.endRun(s.Job(lent.ID), pbs.Result{Status: pbs.ExitLost, Rebooted: true, Ended: s.now, Reason: fmt.Sprintf("its run at %s was given up by %s", site, caller)})
+		s.settle()
+	}
 }
 
 // aim finds the queue for QUEUE[@SERVER]. For a peer's, it notes that in a Spec

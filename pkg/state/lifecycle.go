@@ -193,7 +193,7 @@ func (s *State) KillDelay(job *pbs.Job) pbs.Duration {
 
 // endRun acts on the end of a job's present run.
 func (s *State) endRun(job *pbs.Job, result pbs.Result) {
-	job = edit(s.begin(job, nil))
+	job = edit(s.begin(job, nil, 0))
 	s.noteCheckpoints(job, result.Checkpoints...)
 	run := job.Run
 	s.noteUse(run)

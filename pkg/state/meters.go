@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,14 +17,14 @@ type gauge struct {
 	kind     pbs.LimitKind
 	resource string
 	entity   pbs.Entity
+	// pool marks resources_available, which works as a limit on all that runs here.
+	pool bool
 }
 
 // meter is a gauge with the limits on it.
 type meter struct {
 	gauge
 	limits []pbs.Limit
-	// pool marks resources_available, which works as a limit on everyone.
-	pool bool
 }
 
 // meters is the part of the ledger that limits and pools are checked against.
@@ -74,8 +75,8 @@ func metersOf(config *pbs.Config, queue string, rules *pbs.Rules) []meter {
 	}
 	for _, resource := range rules.Available {
 		if def, _ := config.Resource(resource.Name); def.Pooled() {
-			g := gauge{queue: queue, kind: pbs.LimitRunning, resource: resource.Name, entity: pbs.Everyone}
-			list = append(list, meter{gauge: g, pool: true, limits: []pbs.Limit{{Name: pbs.All, Max: resource.Value}}})
+			g := gauge{queue: queue, kind: pbs.LimitRunning, resource: resource.Name, entity: pbs.Everyone, pool: true}
+			list = append(list, meter{gauge: g, limits: []pbs.Limit{{Name: pbs.All, Max: resource.Value}}})
 		}
 	}
 	return list
@@ -102,6 +103,9 @@ func (g gauge) amount(job *pbs.Job) int64 {
 
 func (m *meters) post(job *pbs.Job, sign int) {
 	for _, g := range m.gauges[m.queueOf(job.Queue)] {
+		if g.pool && job.Away() {
+			continue
+		}
 		sums, name := m.sums[g], g.entity.Of(job.Spec)
 		if sums[name] += int64(sign) * weight(job, g.kind) * g.amount(job); sums[name] == 0 {
 			delete(sums, name)
@@ -130,9 +134,9 @@ type excess struct {
 	used, wanted int64
 }
 
-// exceeded returns the first limit of that kind that has no room for count
-// jobs like this one. With alone, other jobs are left out.
-func (m *meters) exceeded(job *pbs.Job, kind pbs.LimitKind, count int64, alone bool) *excess {
+// exceeded returns the first limit of that kind, or else the first pool, that has
+// no room for count jobs like this one. With alone, other jobs are left out.
+func (m *meters) exceeded(job *pbs.Job, kind pbs.LimitKind, count int64, alone bool) (pool *excess) {
 	for _, meter := range m.byQueue[m.queueOf(job.Queue)] {
 		who, amount := meter.entity.Of(job.Spec), meter.amount(job)
 		if meter.kind != kind || amount <= 0 {
@@ -145,10 +149,14 @@ func (m *meters) exceeded(job *pbs.Job, kind pbs.LimitKind, count int64, alone b
 		}
 		// Dividing cannot overflow, as count*amount could.
 		if found && count > max(limit.Max.N-used, 0)/amount {
-			return &excess{meter: meter, limit: limit, who: who, used: used, wanted: count * amount}
+			over := &excess{meter: meter, limit: limit, who: who, used: used, wanted: count * amount}
+			if !meter.pool {
+				return over
+			}
+			pool = cmp.Or(pool, over)
 		}
 	}
-	return nil
+	return pool
 }
 
 var entityWords = map[pbs.Entity]string{pbs.EachUser: "user", pbs.EachGroup: "group", pbs.EachProject: "project"}

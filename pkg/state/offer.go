@@ -129,10 +129,15 @@ func (s *State) shareLeft(peer *pbs.Peer) int64 {
 	}
 	cpus = cpus * int64(peer.Share()) / 100
 	for _, job := range s.Guests(peer.Name) {
-		cpus -= job.Spec.Request.List.N(pbs.ResCPUs)
+		if job.Guest.Booked == nil {
+			cpus -= ShareOf(job)
+		}
 	}
 	return max(cpus, 0)
 }
+
+// ShareOf is the CPUs that a job counts as in a share. It is at least one, so that no share is endless.
+func ShareOf(job *pbs.Job) int64 { return max(job.Spec.Request.List.N(pbs.ResCPUs), 1) }
 
 // spare is a node with free CPUs that no local job wants before until, or at all if that is 0.
 type spare struct {

@@ -50,6 +50,7 @@ qsub itself
   -I                  give the job this terminal; a script holds only options
   -X                  with -I, forward X11
   -x                  with -I, the operand is a command to run
+  -W peer=True|False  let other sites run the job whatever they see, or keep it here
   -W block=true       wait for the job and exit with its status
   --dry-run           show the request as understood, and submit nothing
   -z                  do not print the id

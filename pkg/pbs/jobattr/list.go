@@ -150,8 +150,9 @@ func jobDir(j *status) string {
 
 func outputPath(j *status, stream pbs.Stream) pbs.Value {
 	home := cmp.Or(string(j.Home), "~")
-	context := pbs.PathContext{Server: j.Server, Home: home, JobDir: home, Lookup: j.Environment.Lookup}
-	return text(cmp.Or(j.Spec.File(stream).Host, j.Spec.Host) + ":" + j.OutputPath(stream, context))
+	job, server := j.AsSubmitted(j.Server)
+	context := pbs.PathContext{Server: server, Home: home, JobDir: home, Lookup: j.Environment.Lookup}
+	return text(cmp.Or(job.Spec.File(stream).Host, job.Spec.Host) + ":" + job.OutputPath(stream, context))
 }
 
 func variables(j *status) []pbs.Resource {

@@ -128,7 +128,7 @@ var table = []attribute{
 		get: func(j *status) pbs.Value { return text(j.Spec.Shell) }},
 	{name: "sandbox", until: WhileWaiting, set: setSandbox,
 		get: func(j *status) pbs.Value { return only(j.Spec.Sandbox, text("PRIVATE")) }},
-	{name: "jobdir", get: func(j *status) pbs.Value { return only(j.Run != nil, text(jobDir(j))) }},
+	{name: "jobdir", get: func(j *status) pbs.Value { return only(j.Run != nil && !j.Away(), text(jobDir(j))) }},
 	{name: "substate", get: func(j *status) pbs.Value { return pbs.Long(substate(j)) }},
 	{name: UserList, until: WhileWaiting,
 		set: func(e edit, v string) error { return setIdentity(e, &e.RunAs, v) },

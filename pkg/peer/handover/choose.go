@@ -12,7 +12,7 @@ const (
 	// homeFirst is how long a job that would fit at home is left to home's
 	// scheduler. If that has not started it by then, it has its reasons.
 	homeFirst = 2 * pbs.Second
-	// loansPerCommand bounds one log entry.
+	// loansPerCommand bounds one log entry at either site.
 	loansPerCommand = 512
 )
 
@@ -105,7 +105,7 @@ func (l *Lender) Why(s *state.State, job *pbs.Job, now pbs.Time) string {
 		return why
 	case snub.until > now:
 		return snub.why
-	case len(l.offer.Nodes) > 0 && max(job.Spec.Request.List.N(pbs.ResCPUs), 1) > l.offer.CPUs, l.offer.CPUs == 0:
+	case state.ShareOf(job) > l.offer.CPUs:
 		return "this site may use " + strconv.FormatInt(l.offer.CPUs, 10) + " more of its CPUs"
 	case l.roomLeft(s, now).take(job):
 		return "it has room"
@@ -136,17 +136,14 @@ func (l *Lender) roomLeft(s *state.State, now pbs.Time) *room {
 	for run, job := range s.Lent(l.site) {
 		if run > l.offer.Seen && job.InTransit() {
 			unseen[run] = job
-			r.cpus -= cpusOf(job)
+			r.cpus -= state.ShareOf(job)
 		}
 	}
 	r.inFlight = state.InRunOrder(unseen)
 	return r
 }
 
-// cpusOf is at least one, so that no offer is endless.
-func cpusOf(job *pbs.Job) int64 { return max(job.Spec.Request.List.N(pbs.ResCPUs), 1) }
-
-func (r *room) mayHold(job *pbs.Job) bool { return cpusOf(job) <= r.cpus }
+func (r *room) mayHold(job *pbs.Job) bool { return state.ShareOf(job) <= r.cpus }
 
 func (r *room) take(job *pbs.Job) bool {
 	if !r.mayHold(job) {
@@ -158,7 +155,7 @@ func (r *room) take(job *pbs.Job) bool {
 	if !r.book(job) {
 		return false
 	}
-	r.cpus -= cpusOf(job)
+	r.cpus -= state.ShareOf(job)
 	return true
 }
 

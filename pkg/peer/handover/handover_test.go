@@ -98,6 +98,21 @@ func TestGuestsLeaveWhatALocalJobWaitsFor(t *testing.T) {
 	s.expectLent("3", "1")
 }
 
+func TestLimitsFollowAJobAndPoolsStayAtHome(t *testing.T) {
+	home, _, s := peers(t, []int{8}, 8)
+	home.Manage(pbs.Set, pbs.QueueObject, "workq", "resources_available.ncpus=1")
+	home.Manage(pbs.Set, pbs.ServerObject, "", "max_run=[u:alice=3]")
+	local := home.roamer()
+	home.Start(local)
+	home.roamer()
+	home.roamer()
+	last := home.roamer()
+	s.expectLent("2", "3")
+	s.expectWhy(last, "max_run")
+	home.End(local, 0)
+	home.Start(last)
+}
+
 func TestAnOfferIsNotSpentTwice(t *testing.T) {
 	home, _, s := peers(t, nil, 1, 1)
 	for range 4 {
@@ -217,6 +232,17 @@ func TestARestoredHomeStartsNothingAgain(t *testing.T) {
 	if home.Expect("HFH", ended, going, later); len(host.Dealings("a").Endings) > 0 {
 		t.Error("the host still keeps results")
 	}
+}
+
+func TestARestoredHomeHoldsWhatMayHaveComeBack(t *testing.T) {
+	home, host, s := peers(t, nil, 1)
+	id := home.roamer()
+	s.expectLent("1")
+	backup := len(home.Log)
+	host.end(host.guests(home)[0], pbs.Result{Status: pbs.ExitDeclined})
+	home.restore(backup)
+	connect(home, host).expectLent()
+	home.Expect("H", id)
 }
 
 func TestAGuestThatSendsItsFilesHoldsNoRoom(t *testing.T) {

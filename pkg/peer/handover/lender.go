@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -129,7 +130,8 @@ func believable(said *state.Offer, shift pbs.Duration) *state.Offer {
 	offer.Closed, offer.Queue, offer.Resources, offer.Nodes = printable(said.Closed), printable(said.Queue), nil, nil
 	for _, def := range said.Resources[:min(len(said.Resources), mostResources)] {
 		_, builtin := new(pbs.Config).Resource(def.Name)
-		if def.PerChunk() && !builtin && pbs.CheckHostName(def.Name) == nil && strings.Trim(def.Flags, "hnfq") == "" && len(def.Flags) <= 4 {
+		typed := def.Kind.Numeric() || def.Kind == pbs.KindBool || def.Kind == pbs.KindString || def.Kind == pbs.KindStringArray
+		if def.PerChunk() && typed && !builtin && pbs.CheckHostName(def.Name) == nil && strings.Trim(def.Flags, "hnfq") == "" && len(def.Flags) <= 4 {
 			offer.Resources = append(offer.Resources, def)
 		}
 	}
@@ -166,9 +168,9 @@ func (l *Lender) Orders(s *state.State, content func(pbs.Digest) []byte) *state.
 		}
 	}
 	slices.Sort(orders.Forget)
-	slices.SortFunc(orders.Wishes, func(a, b state.Wish) int { return int(a.Run) - int(b.Run) })
+	slices.SortFunc(orders.Wishes, func(a, b state.Wish) int { return cmp.Compare(a.Run, b.Run) })
 	slices.Sort(fresh)
-	for size := 0; len(fresh) > 0 && size < mostContentBytes; fresh = fresh[1:] {
+	for size := 0; len(fresh) > 0 && size < mostContentBytes && len(orders.Loans) < loansPerCommand; fresh = fresh[1:] {
 		loan := s.LoanOf(lent[fresh[0]])
 		orders.Loans, l.told[loan.Run] = append(orders.Loans, loan), loan.Wish
 		size += enclose(orders, loan.Spec, content)

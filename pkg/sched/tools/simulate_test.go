@@ -3,6 +3,7 @@ package tools_test
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -75,6 +76,19 @@ func TestSimulateComparesPolicies(t *testing.T) {
 	}
 }
 
+func TestSimulateComparesSitesAloneAndAsPeers(t *testing.T) {
+	// The other site's first job is shifted to the common start, and its second comes after the first log has ended.
+	other := filepath.Join(t.TempDir(), "other")
+	if err := os.WriteFile(other, []byte("; MaxProcs: 2\n1 900 0 50 1 -1 -1 1 100 -1 1 1 1 -1 -1 -1 -1 -1\n2 999 0 5 1 -1 -1 1 100 -1 1 1 1 -1 -1 -1 -1 -1\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	both := "--swf log --swf " + other + " --policy easy"
+	_, stdout, _ := simulate(t, threeJobs, both)
+	mustSay(t, stdout, "easy 1 3 00:00:33 00:00:00 -100% 00:01:00 00:00:00 2 0", "easy 2 1 00:00:00 00:00:00 - 00:00:00 00:00:00 0 2")
+	_, stdout, _ = simulate(t, threeJobs, both+" --whole --set-peer max_share=1")
+	mustSay(t, stdout, "easy all 5 00:00:20 00:00:20 +0% 00:01:00 00:01:00 0 0")
+}
+
 func TestALogsTextStaysText(t *testing.T) {
 	const record = "01/04/2027 10:00:00;E;1\x1b[2J.h;user=<script>x</script> etime=5 start=5 end=9 exec_vnode=(n1:ncpus=1) "
 	log := record + "Resource_List.select=1:<img>\x1b[2J=1\n" + strings.Replace(record, "start=5", "start=0", 1) + "\n"
@@ -91,19 +105,22 @@ func TestALogsTextStaysText(t *testing.T) {
 
 func TestSimulateRefusesMistakes(t *testing.T) {
 	for args, want := range map[string]string{
-		"":                                      "either --swf FILE or --accounting PATH",
-		"--swf log --accounting log":            "either --swf FILE or --accounting PATH",
-		"log":                                   "log stands alone",
-		"--swf absent":                          "absent: no such file",
-		"--swf .":                               "is a directory",
-		"--swf log --policy best":               "mlfq-strict",
-		"--swf log --policy=":                   "--policy is empty",
-		"--swf log --set quanta":                "write NAME=VALUE",
-		"--swf log --policy mlfq --set quant=1": "quanta",
-		"--swf log --set policy=easy":           "use --policy",
-		"--swf log --schedule out.csv":          "choose it with --policy",
-		"--swf log --policy mlfq --html ./log":  "would be overwritten",
-		"--swf log --policy mlfq --html no/out": "no/out: no such file",
+		"":                               "either --swf FILE or --accounting PATH",
+		"--swf log --accounting log":     "either --swf FILE or --accounting PATH",
+		"log":                            "log stands alone",
+		"--swf log --whole":              "for several sites",
+		"--swf log --swf log --html out": "are for one site",
+		"--swf log --swf log --set-peer max_share=0": "max_share",
+		"--swf absent":                                       "absent: no such file",
+		"--swf .":                                            "is a directory",
+		"--swf log --policy best":                            "mlfq-strict",
+		"--swf log --policy=":                                "--policy is empty",
+		"--swf log --set quanta":                             "write NAME=VALUE",
+		"--swf log --policy mlfq --set quant=1":              "quanta",
+		"--swf log --set policy=easy":                        "use --policy",
+		"--swf log --schedule out.csv":                       "choose it with --policy",
+		"--swf log --policy mlfq --html ./log":               "would be overwritten",
+		"--swf log --policy mlfq --html no/out":              "no/out: no such file",
 		"--swf log --policy mlfq --set sched_cycle_length=1": "sched_cycle_length",
 	} {
 		status, stdout, stderr := simulate(t, threeJobs, args)

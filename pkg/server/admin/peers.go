@@ -28,7 +28,7 @@ until you say so with qmgr:
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(peerInviteCommand(), peerJoinCommand(), peerListCommand(), peerApproveCommand(), peerRemoveCommand(), peerRotateCommand(),
+	command.AddCommand(peerInviteCommand(), peerJoinCommand(), peerListCommand(), peerApproveCommand(), peerRemoveCommand(), peerRotateCommand(), peerReclaimCommand(),
 		peerDrainCommand("drain", "Move no more jobs to or from a peer, and let those under way end", "True"),
 		peerDrainCommand("resume", "Undo drain", "False"))
 	return command
