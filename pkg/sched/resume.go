@@ -61,6 +61,10 @@ func (r *round) resume(job *pbs.Job, due pbs.Time, victimsOn func(*state.Host) [
 	if r.state.KeptByReservation(job) {
 		return
 	}
+	if job.Guest != nil {
+		// Another site's job gets its CPUs back when they are free, and suspends nobody.
+		victimsOn = func(*state.Host) []victim { return nil }
+	}
 	needs := make([]need, 0, len(job.Run.Slots))
 	for host, cpus := range r.state.Footing(job) {
 		if !host.Up || r.frozenForMemory(job, host) {

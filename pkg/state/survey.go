@@ -90,7 +90,7 @@ func (s *State) stockOf(def pbs.ResourceDef, column int) *stock {
 
 func (v *Survey) addPool(s *State, def pbs.ResourceDef, queue string, rules *pbs.Rules) {
 	if size, set := rules.Available.Get(def.Name); set {
-		used := s.meters.sums[gauge{queue: queue, kind: pbs.LimitRunning, resource: def.Name, entity: pbs.Everyone}][pbs.All]
+		used := s.meters.sums[gauge{queue: queue, kind: pbs.LimitRunning, resource: def.Name, entity: pbs.Everyone, pool: true}][pbs.All]
 		v.pools = append(v.pools, pbs.Descriptor{
 			Name: def.Name, Kind: def.Kind, Pool: true, Queue: queue, Total: size.N, InUse: used, Available: max(size.N-used, 0),
 		})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/peer/handover"
+	"github.com/peerbatch/peerbatch/pkg/sched"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/state/statetest"
 )
@@ -96,6 +97,38 @@ func TestGuestsLeaveWhatALocalJobWaitsFor(t *testing.T) {
 	}
 	host.Accepted(host.Act(statetest.Alice, pbs.Action{Delete: &pbs.DeleteAction{}}, wide))
 	s.expectLent("3", "1")
+}
+
+func TestAGuestLendsItsCPUsAndSuspendsNobody(t *testing.T) {
+	home, host, s := peers(t, nil, 1)
+	planner := sched.New()
+	for _, update := range host.Dump() {
+		planner.Observe(update)
+	}
+	host.Observe = func(changes *state.Changes) {
+		if update := changes.Update(); update != nil {
+			planner.Observe(update)
+		}
+	}
+	planAfter := func(time pbs.Duration) {
+		s.pass(time)
+		for plan := planner.Plan(host.Now).Plan; len(plan.Steps) > 0; plan = planner.Plan(host.Now).Plan {
+			host.Do(&state.Command{Plan: &plan})
+		}
+		s.settle()
+	}
+	lent := home.roamer("-l walltime=100:00:00")
+	s.expectLent("1")
+	planAfter(2 * pbs.Hour)
+	guest, local := host.guests(home)[0].ID, host.Submit()
+	for range 3 {
+		planAfter(pbs.Hour)
+		host.Expect("SR", guest, local)
+		home.Expect("S", lent)
+	}
+	host.End(local, 0)
+	planAfter(0)
+	home.Expect("R", lent)
 }
 
 func TestLimitsFollowAJobAndPoolsStayAtHome(t *testing.T) {
