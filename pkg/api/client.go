@@ -28,11 +28,16 @@ func (c *Client) Submit(ctx context.Context, submission *Submission) (*Submitted
 
 // Act applies an action to jobs, and returns the operands that it failed on.
 func (c *Client) Act(ctx context.Context, action *pbs.Action) ([]pbs.Failure, error) {
-	acted, err := change[Acted](ctx, c, PathActions, action)
+	acted, err := c.ActAndHear(ctx, action)
 	if err != nil {
 		return nil, err
 	}
 	return acted.Failures, nil
+}
+
+// ActAndHear is Act with the whole answer.
+func (c *Client) ActAndHear(ctx context.Context, action *pbs.Action) (*Acted, error) {
+	return change[Acted](ctx, c, PathActions, action)
 }
 
 // Manage applies a qmgr directive.

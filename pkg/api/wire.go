@@ -69,6 +69,8 @@ type Submitted struct {
 	ID string `json:"id,omitzero"`
 	// Warning says that no present node could hold the job.
 	Warning string `json:"warning,omitzero"`
+	// Promise says what came of a deadline.
+	Promise string `json:"promise,omitzero"`
 	// Job answers a dry run.
 	Job *pbs.JobStatus `json:"job,omitzero"`
 	// Defaults, if set, must be applied before submitting again.
@@ -119,6 +121,8 @@ type Wait struct {
 
 // Acted answers a pbs.Action.
 type Acted struct {
+	// Promises says what came of the deadlines that were granted.
+	Promises []string      `json:"promises,omitzero"`
 	Failures []pbs.Failure `json:"failures,omitzero"`
 }
 

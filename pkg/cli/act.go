@@ -38,7 +38,14 @@ func Send(command *cobra.Command, action pbs.Action) ([]pbs.Failure, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.Act(command.Context(), &action)
+	acted, err := client.ActAndHear(command.Context(), &action)
+	if err != nil {
+		return nil, err
+	}
+	for _, promise := range acted.Promises {
+		Warnf(command, "%s", promise)
+	}
+	return acted.Failures, nil
 }
 
 // malformedAfter reports whether a malformed operand follows the last one that

@@ -79,6 +79,8 @@ func (r *Request) addAttribute(option Option, name, value string) error {
 	// A wrapper whose variable is empty must not get a job with no dependency.
 	case value == "" && r.grammar == Qsub:
 		return option.Illegal("%s has no value; write %[1]s=VALUE, or leave it out", printable(name))
+	case strings.EqualFold(name, jobattr.Deadline):
+		return r.addDeadline(option, value)
 	case name == "x":
 		return r.addMoab(option, value)
 	case strings.EqualFold(attribute, jobattr.ResourceList):

@@ -52,6 +52,9 @@ func wanted(event pbs.Event) bool {
 		return asked("a") && status(job) == pbs.ExitRetry && job.RunCount >= pbs.MaxRunAttempts
 	case pbs.EventAborted:
 		return asked("a")
+	case pbs.EventAltered:
+		// A broken promise is news whatever the points.
+		return event.Reason != ""
 	case pbs.EventDeleted:
 		user, _, _ := strings.Cut(event.By, "@")
 		return asked("a") && !(pbs.Caller{User: user}).Owns(job.Spec)
@@ -89,6 +92,8 @@ func body(id string, event pbs.Event) string {
 		lines = append(lines, "Aborted by PBS Server", event.Reason)
 	case pbs.EventDeleted:
 		lines = append(lines, "Aborted by PBS Server", "Job deleted at request of "+event.By, job.Comment)
+	case pbs.EventAltered:
+		lines = append(lines, "Deadline at risk", "The job was promised to end by "+job.Spec.Deadline.String()+", but "+event.Reason)
 	case pbs.EventRequeued:
 		lines = append(lines, "Aborted by PBS Server", fault(job))
 	case pbs.EventEnded:

@@ -16,6 +16,8 @@ type Promise struct {
 	Turn Time `json:"turn,omitzero"`
 	// Hopeful is true if the start counts on running jobs to end before their walltimes.
 	Hopeful bool `json:"hopeful,omitzero"`
+	// Site is the peer that was asked to keep it.
+	Site string `json:"site,omitzero"`
 	// Risk says why the deadline may be missed. Warned is true once there has been one.
 	Risk   string `json:"risk,omitzero"`
 	Warned bool   `json:"warned,omitzero"`
@@ -36,6 +38,30 @@ func (p *Promise) Booking(walltime Duration) Period {
 	return Period{From: p.Start, To: p.Start.Add(walltime + Grace(walltime))}
 }
 
+// Grown is an estimate for a job that has run for some time: it doubles whenever
+// it is outlived, up to the longest that the job may run.
+func Grown(estimate, elapsed, longest Duration) Duration {
+	for estimate = max(estimate, 1); estimate <= elapsed && estimate < longest; {
+		estimate *= 2
+	}
+	return min(estimate, longest)
+}
+
+// PromiseInWords is for a job that has one.
+func (j *Job) PromiseInWords() string {
+	words := "promised to end by " + j.Spec.Deadline.String() + ": "
+	switch p := j.Promise; {
+	case p.Risk != "":
+		return "the deadline is at risk: " + p.Risk
+	case j.Away():
+		return words + "it has started at " + j.Run.Loan.Site
+	case j.Run != nil:
+		return words + "planned start " + p.Start.String() + ", and it has started"
+	default:
+		return words + "planned start " + p.Start.String() + ", predicted run time " + p.Estimate.String()
+	}
+}
+
 // DeadlineState says how a job stands with its deadline. It is empty without one.
 func (j *Job) DeadlineState() string {
 	switch {
@@ -47,6 +73,8 @@ func (j *Job) DeadlineState() string {
 		return "missed"
 	case j.End != nil:
 		return "met"
+	case j.InTransit():
+		return "offered to " + j.Run.Loan.Site
 	case j.Promise.Risk != "":
 		return "at risk: " + j.Promise.Risk
 	}

@@ -1,33 +1,42 @@
 package predict
 
-import "github.com/peerbatch/peerbatch/pkg/pbs"
+import (
+	"slices"
 
-// Cautious is a time on an ordinary node that the job will seldom outlast: the
-// longest of the runs that are most like it, with a margin that shrinks as they
-// add up. Runs that asked for another walltime count only if of the same program.
-func (h *History) Cautious(key Key, speedOf SpeedOf) (work pbs.Duration, known bool) {
-	likeness, count := SameWalltime, pbs.Duration(0)
+	"github.com/peerbatch/peerbatch/pkg/pbs"
+)
+
+// fewestRuns is how many runs of other applications it takes to say anything.
+const fewestRuns = 3
+
+// Spread is the times, on an ordinary node and in rising order, of the runs that
+// are most like a job. Looser matches are added while there are fewer than wanted.
+// Runs that asked for another walltime count only if of the same application.
+func (h *History) Spread(key Key, speedOf SpeedOf, wanted int) (works []pbs.Duration) {
+	var counts [SameInputs + 1]int
 	for at := range h.Recent() {
-		run := &h.Runs[at]
-		like := key.Likeness(run.Key)
-		if like > likeness {
-			likeness, work, count = like, 0, 0
-		}
-		if like == likeness {
-			work, count = max(work, speedOf.work(run.Node, run.Time)), count+1
+		counts[key.Likeness(h.Runs[at].Key)]++
+	}
+	least, count := SameInputs, counts[SameInputs]
+	telling := func() bool { return count >= fewestRuns || counts[SameInputs]+counts[SameApplication] > 0 }
+	for ; least > SameWalltime && (count < wanted || !telling()); count += counts[least] {
+		least--
+	}
+	if !telling() {
+		return nil
+	}
+	for at := range h.Recent() {
+		if run := &h.Runs[at]; key.Likeness(run.Key) >= least {
+			works = append(works, speedOf.work(run.Node, run.Time))
 		}
 	}
-	if count == 0 {
-		return 0, false
-	}
-	return work + work/count + pbs.Second, true
+	slices.Sort(works)
+	return works
 }
 
-// Grown is an estimate for a job that has run for some time: it doubles whenever
-// it is outlived, up to the longest that the job may run.
-func Grown(estimate, elapsed, longest pbs.Duration) pbs.Duration {
-	for estimate = max(estimate, 1); estimate <= elapsed && estimate < longest; {
-		estimate *= 2
-	}
-	return min(estimate, longest)
+// Cautious is a time that the job will seldom outlast by much: the upper quartile
+// of its spread, with a margin that shrinks as runs add up.
+func Cautious(spread []pbs.Duration) pbs.Duration {
+	upper := spread[len(spread)*3/4]
+	return upper + upper/pbs.Duration(2*len(spread)) + pbs.Second
 }

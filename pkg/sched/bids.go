@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -29,6 +30,14 @@ func (p *Planner) Terms(bid *Bid, now pbs.Time) []state.Terms {
 	terms := make([]state.Terms, len(bid.Jobs))
 	r := &round{ranking: ranking{Planner: p, now: now}, protectAll: true}
 	p.state.Rehearse(now, func(try func(state.Step) error) {
+		for _, job := range bid.Jobs {
+			// A protected start of its own would stand in its way.
+			if present := p.state.Job(job.ID); present != nil && wantsToStart(present) && present.Array == nil {
+				aside := *present
+				aside.State = pbs.Held
+				p.state.Suppose(&aside)
+			}
+		}
 		r.run(try)
 		for i, job := range bid.Jobs {
 			p.state.Attempt(func() bool {
@@ -42,7 +51,7 @@ func (p *Planner) Terms(bid *Bid, now pbs.Time) []state.Terms {
 
 func (r *round) termsFor(job pbs.Job) state.Terms {
 	refuse := func(code pbs.Code, why string) state.Terms {
-		return state.Terms{Refusal: &pbs.Error{Code: code, Message: "The deadline cannot be promised", Detail: why, Attribute: "deadline"}}
+		return state.Terms{Refusal: &pbs.Error{Code: code, Message: "The deadline cannot be promised", Detail: why, Attribute: "deadline"}, NoRoom: code == pbs.ErrUnavailable}
 	}
 	if present := r.state.Job(job.ID); r.config.Queue(job.Queue) == nil || job.ID != state.Newcomer && present == nil {
 		return state.Terms{Refusal: state.ErrPlanStale}
@@ -50,8 +59,12 @@ func (r *round) termsFor(job pbs.Job) state.Terms {
 		return refuse(pbs.ErrJobRunning, "the job is starting")
 	} else if r.settings.Deadlines.Off && (present == nil || present.Spec.Deadline != job.Spec.Deadline) {
 		return refuse(pbs.ErrUnauthorized, "this cluster takes none (set sched deadlines = False): leave it out")
-	} else if why := cmp.Or(r.state.WhyNoPromise(&job), r.state.NeverRuns(&job)); why != "" {
+	} else if why := r.state.WhyNoPromise(&job); why != "" {
 		return refuse(pbs.ErrInvalidRequest, why)
+	} else if why := r.state.NeverRuns(&job); why != "" {
+		return refuse(pbs.ErrUnavailable, why)
+	} else if present == nil {
+		job.Ticket = math.MaxUint64
 	}
 	job.Promise = &pbs.Promise{Turn: r.turnOf(&job)}
 	r.state.Suppose(&job)
@@ -142,6 +155,8 @@ func (r *round) makeRoom(job *pbs.Job) (plans []state.Planned) {
 	}
 	latestStart := func(job *pbs.Job) pbs.Time { return job.Spec.Deadline.Add(-job.Spec.Request.Walltime()) }
 	slices.SortStableFunc(jobs, func(a, b *pbs.Job) int { return cmp.Compare(latestStart(a), latestStart(b)) })
+	r.heeded = r.protectedAhead(job)
+	defer func() { r.heeded = 0 }()
 	r.state.Attempt(func() bool {
 		for _, other := range jobs {
 			lifted := *other
@@ -171,11 +186,11 @@ func (r *round) planFor(job *pbs.Job, mayHope bool) (plan pbs.Promise) {
 	inTime := func(plan pbs.Promise) bool { return plan.Booked() && plan.End().Add(launchTime) <= job.Spec.Deadline }
 	why := r.state.WhyNoPromise(job)
 	if why == "" {
-		r.state.Lifting(job, func() { plan = r.firstGap(job) })
+		r.inTurn(job, func() { plan = r.firstGap(job, slices.Clone(r.busiestFirst())) })
 	}
 	if why == "" && !inTime(plan) && mayHope {
 		var hoped pbs.Promise
-		r.state.Lifting(job, func() { r.state.Expecting(r.state.Active(), r.expectedEnd, func() { hoped = r.firstGap(job) }) })
+		r.inTurn(job, func() { r.state.Expecting(r.state.Active(), r.expectedEnd, func() { hoped = r.firstGap(job, r.surestFirst()) }) })
 		if hoped.Booked() && (!plan.Booked() || hoped.End() < plan.End()) {
 			plan, plan.Hopeful = hoped, true
 		}
@@ -191,11 +206,19 @@ func (r *round) planFor(job *pbs.Job, mayHope bool) (plan pbs.Promise) {
 	return plan
 }
 
+// surestFirst has the nodes by when their jobs are certain to have ended.
+func (r *round) surestFirst() []*state.Host {
+	ends := map[*state.Host]pbs.Time{}
+	for _, host := range r.state.Hosts() {
+		ends[host] = lastEnd(host)
+	}
+	return slices.SortedStableFunc(slices.Values(r.state.Hosts()), func(a, b *state.Host) int { return cmp.Compare(ends[a], ends[b]) })
+}
+
 // firstGap tries faster nodes as long as the gap that it has is too late.
-func (r *round) firstGap(job *pbs.Job) (best pbs.Promise) {
+func (r *round) firstGap(job *pbs.Job, hosts []*state.Host) (best pbs.Promise) {
 	estimator, deadline := r.state.EstimatorOf(job), job.Spec.Deadline.Add(-launchTime)
 	from := max(r.now+1, job.Spec.NotBefore, job.Promise.Turn)
-	hosts := slices.Clone(r.busiestFirst())
 	for range mostSpeeds {
 		start, nodes := r.gapWithinLimits(job, from, hosts)
 		if nodes == nil {

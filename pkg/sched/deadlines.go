@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
-	"github.com/peerbatch/peerbatch/pkg/predict"
 	"github.com/peerbatch/peerbatch/pkg/state"
 )
 
@@ -23,8 +22,17 @@ const mostTended = 32
 type keeper struct {
 	// audit is true until all promises have been found in order since such a change.
 	audit bool
-	// estimates has the run times of running jobs, once they have been needed.
-	estimates map[pbs.RunID]pbs.Duration
+	// likely has the run times of running jobs, once they have been needed.
+	likely map[pbs.RunID]likelyTimes
+}
+
+// likelyTimes holds while all but the times stay the same.
+type likelyTimes struct {
+	run             *pbs.Run
+	spec            *pbs.Spec
+	config          *pbs.Config
+	history, speeds uint64
+	times           *[]pbs.Duration
 }
 
 func (k *keeper) observe(update *state.Update, changes []state.JobChange) {
@@ -33,8 +41,8 @@ func (k *keeper) observe(update *state.Update, changes []state.JobChange) {
 		if job := change.New; job.Promise != nil && !job.Promise.Booked() && !job.State.Active() {
 			k.audit = true
 		}
-		if old := change.Old; old != nil && old.Run != nil && len(k.estimates) > 0 && !change.New.State.Active() {
-			delete(k.estimates, old.Run.ID)
+		if old := change.Old; old != nil && old.Run != nil && len(k.likely) > 0 && !change.New.State.Active() {
+			delete(k.likely, old.Run.ID)
 		}
 	}
 }
@@ -47,8 +55,12 @@ func (k *keeper) noteRound(steps []state.Step) {
 type tending struct {
 	// broken has the jobs that need a new plan.
 	broken []pbs.JobID
-	// hurrying is true until promises have had their chance to go early.
-	hurrying bool
+	// eager has, by their standing, those that have not yet had their chance to go early.
+	eager []candidate
+	// pencilled has the jobs with protected starts, by their standing.
+	pencilled []candidate
+	// heeded is how many of those bind even jobs ahead of them, which move for the sake of one behind.
+	heeded int
 }
 
 func (r *round) booked(most int) (jobs []*pbs.Job) {
@@ -75,12 +87,44 @@ func (r *round) startPromised() {
 		if p.Start <= r.now && len(r.steps) < stepsPerPlan && r.startOn(job, p.Nodes) {
 			continue
 		}
-		if r.hurrying = r.state.FreeCPUs() > 0; !r.isSound(job) {
+		if !r.isSound(job) {
 			r.broken = append(r.broken, job.ID)
+		}
+		if r.state.FreeCPUs() > 0 && len(r.eager) < mostTended {
+			r.eager = append(r.eager, r.standing(job))
 		}
 	}
 	r.watchUnbooked()
-	r.protectAll = r.protectAll || r.hurrying || r.broken != nil
+	slices.SortFunc(r.eager, func(a, b candidate) int { return byStanding(&a, &b) })
+	r.protectAll = r.protectAll || r.eager != nil || r.broken != nil
+}
+
+// standing is the place that a job would have in line without its deadline.
+func (r *round) standing(job *pbs.Job) candidate {
+	if job.Eligible == 0 {
+		waiting := *job
+		waiting.Eligible, job = r.now, &waiting
+	}
+	request := job.Spec.Request
+	own := &line{owner: &owner{name: job.Spec.User()}, queue: r.config.Queue(job.Queue), cpus: request.List.N(pbs.ResCPUs), walltime: request.Walltime()}
+	return r.waiting(own, job)
+}
+
+// inTurn looks at the calendar as a job sees it: without its own booking, and with
+// the protected starts of those ahead of it. The others are protected only against
+// the jobs behind them, whether or not those have deadlines.
+func (r *round) inTurn(job *pbs.Job, look func()) {
+	r.state.Lifting(job, func() { r.state.Overlooking(r.protectedAhead(job), look) })
+}
+
+func (r *round) protectedAhead(job *pbs.Job) int {
+	ahead := len(r.pencilled)
+	if ahead > r.heeded {
+		for own := r.standing(job); ahead > r.heeded && byStanding(&own, &r.pencilled[ahead-1]) <= 0; {
+			ahead--
+		}
+	}
+	return ahead
 }
 
 func (r *round) startOn(job *pbs.Job, nodes []string) bool {
@@ -109,20 +153,28 @@ func (r *round) isSound(job *pbs.Job) (sound bool) {
 	return sound
 }
 
-// expectedEnd is for a running job.
+// expectedEnd goes by the shortest like run that lasted longer than the job has so far.
+// Once it has outlived them all, it is expected to take its walltime. Nothing is
+// hoped of a job without one.
 func (r *round) expectedEnd(job *pbs.Job) pbs.Time {
-	estimate, known := r.keeper.estimates[job.Run.ID]
-	if !known {
-		if estimate = r.state.EstimateOn(job, job.Run.Nodes()); r.keeper.estimates == nil {
-			r.keeper.estimates = map[pbs.RunID]pbs.Duration{}
-		}
-		// A run that is only rehearsed may yield its number to another.
-		if job.Run.Started < r.now {
-			r.keeper.estimates[job.Run.ID] = estimate
+	times := r.likelyTimes(job)
+	ran, lasts := job.Run.Elapsed(r.now), job.Spec.Request.Longest()
+	if outlived, _ := slices.BinarySearch(times, ran+1); outlived < len(times) && job.Spec.Request.Walltime() > 0 {
+		lasts = times[outlived]
+	}
+	return r.now.Add(lasts - ran)
+}
+
+func (r *round) likelyTimes(job *pbs.Job) []pbs.Duration {
+	cached := r.keeper.likely[job.Run.ID]
+	present := likelyTimes{job.Run, job.Spec, r.config, r.state.RunsOf(job.Spec.User()).Version(), r.state.SpeedsVersion(), cached.times}
+	if present != cached {
+		// A run that is only rehearsed would never be forgotten.
+		if present.times = new(r.state.LikelyTimes(job)); job.Run.Started < r.now {
+			r.keeper.likely[job.Run.ID] = present
 		}
 	}
-	ran := job.Run.Elapsed(r.now)
-	return r.now.Add(predict.Grown(estimate, ran, job.Spec.Request.Longest()) - ran)
+	return *present.times
 }
 
 // watchUnbooked warns of running jobs that may end late, and finds the waiting ones that lack a plan.
@@ -148,7 +200,7 @@ func (r *round) watchUnbooked() {
 // riskToRun is empty unless there is news.
 func (r *round) riskToRun(job *pbs.Job) string {
 	p, ran, walltime := job.Promise, job.Run.Elapsed(r.now), job.Spec.Request.Longest()
-	left := max(predict.Grown(p.Estimate, ran, walltime)-ran, 1)
+	left := max(pbs.Grown(p.Estimate, ran, walltime)-ran, 1)
 	late := r.now.Add(left) > job.Spec.Deadline
 	switch {
 	case p.Risk != "" || job.Run.Stop != nil:
@@ -174,18 +226,12 @@ func (r *round) replan(plans ...state.Planned) bool {
 	return len(r.steps) < stepsPerPlan && r.take(state.Step{Kind: state.Replan, Job: plans[0].Job, Plans: plans})
 }
 
-// hurryBefore lets promises go before a candidate, if it is the first to fill in
-// around the protected starts.
+// hurryBefore lets promises go before a candidate that is behind them in line, or
+// that only fills in around the protected starts.
 func (r *round) hurryBefore(c *candidate) {
-	if r.hurrying && r.protected != nil && !r.deservesProtection(c) {
-		r.hurry()
-	}
-}
-
-func (r *round) hurry() {
-	r.hurrying = false
-	for _, job := range r.booked(mostTended) {
-		if job.Promise.Turn <= r.now && r.startEarly(job) || slices.Contains(r.broken, job.ID) {
+	for len(r.eager) > 0 && (c == nil || r.protected != nil && !r.deservesProtection(c) || byStanding(&r.eager[0], c) < 0) {
+		job := r.state.Job(r.eager[0].job.ID)
+		if r.eager = r.eager[1:]; job.Promise.Turn <= r.now && r.startEarly(job) || slices.Contains(r.broken, job.ID) {
 			continue
 		}
 		if plan := r.planFor(job, job.Promise.Hopeful || job.Promise.Risk != ""); r.improves(job, &plan) {
@@ -204,8 +250,28 @@ func (r *round) improves(job *pbs.Job, plan *pbs.Promise) bool {
 		return plan.Risk == ""
 	case plan.Risk == "" && plan.Hopeful != old.Hopeful:
 		return old.Hopeful
+	case plan.Hopeful && old.Hopeful && r.doubts(job, plan) != r.doubts(job, old):
+		return r.doubts(job, plan) < r.doubts(job, old)
 	}
 	return old.Start.Since(plan.Start) > max(pbs.Grace(job.Spec.Request.Walltime()), old.Start.Since(r.now)/8)
+}
+
+// doubts counts the nodes of a plan on which a job may run for too long for the deadline.
+func (r *round) doubts(job *pbs.Job, plan *pbs.Promise) (count int) {
+	latest := max(job.Spec.Deadline.Add(-job.Promise.Estimate), r.now)
+	for _, node := range plan.Nodes {
+		if host := r.state.Host(node); host == nil || lastEnd(host) > latest {
+			count++
+		}
+	}
+	return count
+}
+
+func lastEnd(host *state.Host) (last pbs.Time) {
+	for job := range host.Tenants {
+		last = max(last, state.LatestEnd(job))
+	}
+	return last
 }
 
 func (r *round) startEarly(job *pbs.Job) bool {
@@ -241,9 +307,7 @@ func (r *round) finishPromised() {
 	if !r.state.HasPromises() || len(r.steps) >= stepsPerPlan {
 		return
 	}
-	if r.hurrying {
-		r.hurry()
-	}
+	r.hurryBefore(nil)
 	for _, job := range r.booked(mostTended) {
 		if job.Promise.Turn > r.now {
 			r.startEarly(job)

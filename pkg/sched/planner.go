@@ -53,6 +53,7 @@ type Decision struct {
 func New() *Planner {
 	p := &Planner{state: state.New(nil), usage: map[pbs.RunID]pbs.Usage{}, lines: lines{paths: paths{}}}
 	p.flows.owners = map[string]bool{}
+	p.keeper.likely = map[pbs.RunID]likelyTimes{}
 	p.config, p.settings = p.state.Config(), &p.state.Config().Sched
 	p.reindex()
 	return p

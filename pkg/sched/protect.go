@@ -68,6 +68,7 @@ func (r *round) protect(c *candidate, job *pbs.Job) bool {
 	}
 	r.state.Pencil(job, nodes, pbs.Period{From: start, To: start.Add(job.Spec.Request.Longest())})
 	r.preferBooked()
+	r.pencilled = append(r.pencilled, *c)
 	if r.protected == nil {
 		r.protected = map[*pbs.Queue]int{}
 	}

@@ -16,6 +16,8 @@ type ToScheduler struct {
 	Ready bool `json:"ready,omitzero"`
 	// Question asks for an Answer about a job.
 	Question *pbs.JobID `json:"question,omitzero"`
+	// Bid asks for Terms. As after a plan, the scheduler then waits for Ready.
+	Bid *Bid `json:"bid,omitzero"`
 	// Shutdown ends the scheduler, with exit status 0.
 	Shutdown bool `json:"shutdown,omitzero"`
 }
@@ -28,6 +30,8 @@ type FromScheduler struct {
 	// Estimates has those that changed. One without a Start is withdrawn.
 	Estimates []pbs.Estimate `json:"estimates,omitzero"`
 	Answers   []Answer       `json:"answers,omitzero"`
+	// Terms answer the oldest Bid, and count on Plan being carried out first.
+	Terms []state.Terms `json:"terms,omitzero"`
 }
 
 // Answer goes with a Question. Prospect is nil for a job that has finished.

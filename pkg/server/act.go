@@ -43,11 +43,11 @@ func (l *leader) act(c *call, action *pbs.Action, command *state.Command) (*api.
 	if err := l.vetAction(command); err != nil {
 		return nil, err
 	}
-	outcome, err := l.apply(c.Context(), command)
+	outcome, promises, err := l.actOnTerms(c.Context(), command)
 	if err != nil {
 		return nil, err
 	}
-	return &api.Acted{Failures: slices.Concat(outcome.Failures, l.deliver(c.Context(), delivery, outcome.Recipients), l.awaitCheckpoints(c.Context(), outcome.Checkpointing))}, nil
+	return &api.Acted{Promises: promises, Failures: slices.Concat(outcome.Failures, l.deliver(c.Context(), delivery, outcome.Recipients), l.awaitCheckpoints(c.Context(), outcome.Checkpointing))}, nil
 }
 
 func signalNumber(name string) (int, error) {

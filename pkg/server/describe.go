@@ -83,6 +83,9 @@ func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 	if job.State == pbs.Queued || job.State == pbs.Begun {
 		status.Estimate = d.scheduler.estimate(job.ID)
 	}
+	if job.Promise.Booked() {
+		status.Estimate = &pbs.Estimate{Job: job.ID, Start: job.Promise.Start, Nodes: job.Promise.Nodes}
+	}
 	if d.caller.Role < pbs.OperatorRole {
 		status.Spec = withoutInvisible(status.Spec, d.view.Config())
 	}
@@ -209,6 +212,8 @@ func (d *describer) whyWaiting(job *pbs.Job) string {
 			awaited = append(awaited, fmt.Sprintf("%d conditions in all", job.Unmet))
 		}
 		return state.NotRunning + "Job is waiting for " + strings.Join(awaited, ", ")
+	case job.Promise.Booked():
+		return whyBooked(job)
 	case job.State == pbs.Waiting:
 		return state.NotRunning + "Job is waiting for its Execution_Time, " + job.Spec.NotBefore.String()
 	case d.view.Config().Queue(job.Queue).Type == pbs.RoutingQueue:

@@ -32,6 +32,8 @@ type schedulerSession struct {
 	estimates map[pbs.JobID]*pbs.Estimate
 	// asked has those who wait for an answer, by job.
 	asked map[pbs.JobID][]chan *pbs.Prospect
+	// bids wait for terms, which come in the same order.
+	bids []*bid
 }
 
 func newSchedulerSession() schedulerSession { return schedulerSession{seat: make(chan struct{}, 1)} }
@@ -58,19 +60,27 @@ func (l *leader) serveScheduler(c *call) error {
 			if err != nil || !l.scheduler.explain(stream, &message) {
 				return
 			}
-			if message.Plan == nil {
+			if message.Plan == nil && message.Terms == nil {
 				continue
 			}
-			outcome, err := l.apply(l.running, &state.Command{Plan: message.Plan})
-			if err != nil {
+			if l.carryOut(message.Plan) != nil {
 				return
 			}
-			for _, skipped := range outcome.Notes {
-				l.Log.Debug("a planned step no longer held", "step", skipped)
-			}
+			l.scheduler.settle(message.Terms)
 			stream.Send(sched.ToScheduler{Ready: true})
 		}
 	})
+}
+
+func (l *leader) carryOut(plan *state.Plan) error {
+	if plan == nil {
+		return nil
+	}
+	outcome, err := l.apply(l.running, &state.Command{Plan: plan})
+	for _, skipped := range outcome.Notes {
+		l.Log.Debug("a planned step no longer held", "step", skipped)
+	}
+	return err
 }
 
 func (p *schedulerSession) attach(stream *schedulerStream, dump []*state.Update, samples []pbs.Sample) {
@@ -85,6 +95,7 @@ func (p *schedulerSession) attach(stream *schedulerStream, dump []*state.Update,
 		stream.Send(sched.ToScheduler{Update: update})
 	}
 	stream.Send(sched.ToScheduler{Samples: samples, Ready: true})
+	p.repeatBids()
 }
 
 func (p *schedulerSession) detach(stream *schedulerStream) {

@@ -42,11 +42,14 @@ func (l *leader) submit(c *call, submission *api.Submission, command *state.Comm
 		if err := l.vetSubmission(command, config, submission.DryRun); err != nil {
 			return nil, err
 		}
-		if err := l.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
+		if err := l.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun && command.Submit.Spec.Deadline == 0 {
 			return answer, err
 		}
-		if !l.store.HasRoom(int64(len(submission.Script) + len(submission.Environment))) {
+		if !submission.DryRun && !l.store.HasRoom(int64(len(submission.Script)+len(submission.Environment))) {
 			return nil, l.noRoom()
+		}
+		if command.Submit.Spec.Deadline != 0 {
+			return l.submitOnTerms(c.Context(), command, submission.DryRun, answer)
 		}
 	}
 	// Even a repeated request goes through the log, which answers from its receipt.
@@ -54,7 +57,9 @@ func (l *leader) submit(c *call, submission *api.Submission, command *state.Comm
 	if err != nil {
 		return nil, err
 	}
-	answer.ID = outcome.Job.At(config.Name)
+	if answer.ID = outcome.Job.At(config.Name); repeated {
+		return answer, l.confirmPromise(c.Context(), outcome.Job, nil, answer)
+	}
 	return answer, nil
 }
 

@@ -14,7 +14,8 @@ import (
 // patientTries is how many times Earliest tries one by one. Beyond them it
 // strides, so a search costs a logarithmic number of fits, and may miss a gap
 // between bookings for a job that needs several chunks on each of several nodes.
-const patientTries = 8
+// Among lasting bookings the times are better chosen, and worth more patience.
+const patientTries, patientTriesAmongBookings = 8, 64
 
 // Earliest finds the first time, from fitting.From on, at which a job has room
 // for its whole length, and the nodes. They are nil if those in service will
@@ -34,7 +35,10 @@ func (s *State) Earliest(job *pbs.Job, fitting Fitting) (pbs.Time, []string) {
 		}
 		return skipped[first], fitAt(skipped[first])
 	}
-	tries, stride := 0, 1
+	tries, stride, patience := 0, 1, patientTries
+	if s.calendar.ends.Len() > 0 {
+		patience = patientTriesAmongBookings
+	}
 	for at := range search.candidates(fitting.Now == 0) {
 		if skipped = append(skipped, at); len(skipped) < stride {
 			continue
@@ -44,7 +48,7 @@ func (s *State) Earliest(job *pbs.Job, fitting Fitting) (pbs.Time, []string) {
 		} else if nodes != nil {
 			break
 		}
-		if tries, skipped = tries+1, skipped[:0]; tries >= patientTries {
+		if tries, skipped = tries+1, skipped[:0]; tries >= patience {
 			stride *= 2
 		}
 	}

@@ -97,7 +97,7 @@ func portable(s *pbs.Spec) *pbs.Spec {
 		Script: s.Script, Environment: s.Environment, Program: s.Program, ScriptArguments: s.ScriptArguments, Shell: s.Shell,
 		Umask: s.Umask, Sandbox: s.Sandbox, StageIn: s.StageIn, StageOut: s.StageOut, Landmarks: s.Landmarks,
 		Stdout: s.Stdout, Stderr: s.Stderr, FileStem: s.FileStem, Join: s.Join, Keep: s.Keep, Remove: s.Remove, TorqueArray: s.TorqueArray,
-		NotRerunnable: s.NotRerunnable, KillDelay: s.KillDelay, Asked: s.Asked,
+		NotRerunnable: s.NotRerunnable, KillDelay: s.KillDelay, Deadline: s.Deadline, Asked: s.Asked,
 	}
 }
 
@@ -174,6 +174,9 @@ func (r *reception) admit(loan Loan) (Fate, string) {
 		return Crowded, strings.TrimPrefix(barred, NotRunning)
 	} else if cpus > r.share {
 		return Crowded, fmt.Sprintf("this site's max_share there is %d%%", r.peer.Share())
+	}
+	if why := r.promiseToGuest(job); why != "" {
+		return Crowded, why
 	}
 	nodes := r.place(job)
 	if nodes == nil {

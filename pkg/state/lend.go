@@ -81,18 +81,22 @@ func (s *State) lend(order *Lend) {
 		if job == nil || job.State != pbs.Queued || job.Array != nil || id.IsSubjob() && Throttled(s.Job(id.Parent())) || s.WhyKept(job, order.Site) != "" {
 			continue
 		}
-		if id.IsSubjob() {
-			s.put(s.withSubjobActive(job))
-		}
-		s.counters.LastRun++
-		job = edit(job)
-		job.State, job.Comment = pbs.Running, ""
-		job.Run = &pbs.Run{ID: s.counters.LastRun, Started: s.now, Loan: &pbs.Loan{Site: order.Site, Epoch: order.Epoch}}
-		job.Run.Slots = slotsAt(job, nil)
-		s.trace(job, byServer, "Job lent to %s", order.Site)
-		s.put(job)
-		s.settle()
+		s.lendJob(job, order)
 	}
+}
+
+func (s *State) lendJob(job *pbs.Job, order *Lend) {
+	if job.ID.IsSubjob() {
+		s.put(s.withSubjobActive(job))
+	}
+	s.counters.LastRun++
+	job = edit(job)
+	job.State, job.Comment = pbs.Running, ""
+	job.Run = &pbs.Run{ID: s.counters.LastRun, Started: s.now, Loan: &pbs.Loan{Site: order.Site, Epoch: order.Epoch}}
+	job.Run.Slots = slotsAt(job, nil)
+	s.trace(job, byServer, "Job lent to %s", order.Site)
+	s.put(job)
+	s.settle()
 }
 
 // slotsAt takes from a host only names that are safe to show.

@@ -107,6 +107,8 @@ func (s *State) takeStep(step Step) error {
 		return s.evict(job, step.Reason)
 	case Replan:
 		return s.replan(step.Plans)
+	case Withdraw:
+		return s.withdraw(job)
 	case ChangeLevel:
 		return s.changeLevel(job, step)
 	}
@@ -134,6 +136,9 @@ func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
 	}
 	if err := s.maySuspend(job, due); err != nil {
 		return err
+	}
+	if s.breaksPromise(job, &pbs.Suspension{Since: s.now, Due: due}, LatestEnd(job)) {
+		return errNoRoom
 	}
 	s.suspendFor(job, &pbs.Suspension{By: pbs.ByScheduler, Due: due}, byScheduler, why)
 	return nil
@@ -184,6 +189,9 @@ func (s *State) resumeIfRoom(job *pbs.Job, source string) error {
 	}
 	if err := s.mayResume(job); err != nil {
 		return err
+	}
+	if job.Run.Suspension.Due == 0 && job.Promise == nil && s.breaksPromise(job, nil, s.now) {
+		return errNoRoom
 	}
 	s.resume(job, source)
 	return nil

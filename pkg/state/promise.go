@@ -15,8 +15,12 @@ import (
 // it is replicated, stored, mirrored and undone with the job. The planner finds
 // the plans; here they are only checked and kept.
 
-// Replan is the kind of step that changes the plans of promises.
-const Replan StepKind = "replan"
+const (
+	// Replan is the kind of step that changes the plans of promises.
+	Replan StepKind = "replan"
+	// Withdraw deletes a job whose deadline only a peer could have kept, once that has declined it.
+	Withdraw StepKind = "withdraw"
+)
 
 // Planned is a new plan for a job's promise. One for a job that is being
 // submitted has the id Newcomer.
@@ -31,6 +35,10 @@ var Newcomer = pbs.JobID{Seq: 1<<53 - 1}
 // Terms is the scheduler's answer to a deadline.
 type Terms struct {
 	Refusal *pbs.Error `json:"refusal,omitzero"`
+	// NoRoom is true for a refusal that a peer may make up for, and Lend is set
+	// where one is to start the job at once.
+	NoRoom bool  `json:"no_room,omitzero"`
+	Lend   *Lend `json:"lend,omitzero"`
 	// Plans has the job's own first, and then those that move to make room for it.
 	Plans []Planned `json:"plans,omitzero"`
 }
@@ -97,7 +105,9 @@ func (s *State) followPromise(old, job *pbs.Job) {
 		if !job.Away() {
 			estimate = s.EstimateOn(job, job.Run.Nodes())
 		}
-		job.Promise = &pbs.Promise{Start: s.now, Estimate: estimate, Turn: p.Turn, Warned: p.Warned}
+		job.Promise = &pbs.Promise{Start: s.now, Estimate: estimate, Turn: p.Turn, Site: p.Site, Warned: p.Warned}
+	case old.State.Active() && job.Run == nil:
+		job.Promise = unbooked(p)
 	case p.Booked() && (job.State == pbs.Held || job.State == pbs.Finished || job.Spec.Request != old.Spec.Request || job.Queue != old.Queue ||
 		job.Spec.Site != "" || job.Spec.NotBefore > p.Start):
 		job.Promise = unbooked(p)
@@ -105,7 +115,7 @@ func (s *State) followPromise(old, job *pbs.Job) {
 }
 
 func unbooked(p *pbs.Promise) *pbs.Promise {
-	return &pbs.Promise{Turn: p.Turn, Risk: p.Risk, Warned: p.Warned}
+	return &pbs.Promise{Turn: p.Turn, Site: p.Site, Risk: p.Risk, Warned: p.Warned}
 }
 
 // unbookDeletedNodes leaves no booking on a name, since a node that took it would
@@ -149,18 +159,29 @@ func (s *State) WhyNoPromise(job *pbs.Job) string {
 	return ""
 }
 
-// NeedsTerms reports whether a change to a job must be put to the scheduler.
-func NeedsTerms(old, job *pbs.Job) bool {
-	was, is := old.Spec, job.Spec
-	if is.Deadline == 0 || is.Deadline != was.Deadline {
-		return is.Deadline != 0
+// Bidding is a job as a qalter and the hook's settings would leave it, if that must
+// be put to the scheduler, and else nil. It changes nothing.
+func (s *State) Bidding(caller pbs.Caller, action *pbs.Action, ref pbs.Ref, ruled []pbs.Setting, now pbs.Time) *pbs.Job {
+	both := *action
+	both.Alter = &pbs.AlterAction{Settings: slices.Concat(action.Alter.Settings, ruled)}
+	old, job, err := s.Foresee(caller, &both, ref)
+	if err != nil || job.Spec.Deadline == 0 || old.State.Active() {
+		return nil
 	}
-	sameRequest := slices.Equal(is.Asked, was.Asked) && is.NotBefore == was.NotBefore
-	return old.Promise.Booked() && !sameRequest
+	if action.Alter.Holds != nil {
+		job.Holds = *action.Alter.Holds
+	}
+	settleState(job, now)
+	was, is := old.Spec, job.Spec
+	outgrown := old.Promise.Booked() && job.State != pbs.Held && (!slices.Equal(is.Asked, was.Asked) || is.NotBefore != was.NotBefore)
+	if is.Deadline == was.Deadline && !outgrown {
+		return nil
+	}
+	return job
 }
 
-// putAltered needs no terms for what only a hook changed of a request: the job
-// then loses its booking, and is planned anew.
+// putAltered needs terms for a new deadline. A job that outgrows its booking without
+// any loses it, and is planned anew.
 func (a *acting) putAltered(job, altered *pbs.Job, holds pbs.Holds) error {
 	put := func() error { return a.setHolds(altered, holds, holds^job.Holds) }
 	if terms := a.terms[job.ID.Seq]; altered.Spec.Deadline != 0 && (terms != nil || altered.Spec.Deadline != job.Spec.Deadline) {
@@ -179,6 +200,47 @@ func (s *State) putSubmitted(job *pbs.Job, terms *Terms) error {
 		return put()
 	}
 	return s.putOnTerms(job.ID, terms, put)
+}
+
+// lendOnTerms hands a new job to the peer that is to keep its deadline.
+func (s *State) lendOnTerms(id pbs.JobID, terms *Terms) {
+	if terms == nil || terms.Lend == nil || s.Job(id) == nil {
+		return
+	}
+	if job := s.Job(id); s.WhyKept(WithoutDeadline(job), terms.Lend.Site) == "" {
+		s.lendJob(job, terms.Lend)
+	}
+}
+
+// WithoutDeadline is a job as it would be if nothing were promised.
+func WithoutDeadline(job *pbs.Job) *pbs.Job {
+	job = edit(job)
+	job.Spec, job.Promise = edit(job.Spec), nil
+	job.Spec.Deadline = 0
+	return job
+}
+
+// promiseToGuest binds this site to a deadline that a job brings along, or says why it cannot be.
+func (s *State) promiseToGuest(job *pbs.Job) (refusal string) {
+	switch walltime := job.Spec.Request.Walltime(); {
+	case job.Spec.Deadline == 0:
+	case s.config.Sched.Deadlines.Off:
+		return "it promises no deadlines"
+	case walltime == 0 || s.now.Add(walltime) > job.Spec.Deadline:
+		return "it could not end the job by its deadline"
+	default:
+		job.Promise = &pbs.Promise{Start: s.now, Estimate: walltime}
+	}
+	return ""
+}
+
+func (s *State) withdraw(job *pbs.Job) error {
+	if job.Promise == nil || job.Promise.Site == "" || job.State.Active() || job.RunCount > 0 {
+		return errJobChanged
+	}
+	s.drop(job, "Job refused, as "+job.Promise.Site+" did not take it, and its deadline cannot be kept here")
+	s.changes.Events[len(s.changes.Events)-1].NoMail = true
+	return nil
 }
 
 // putOnTerms publishes a job by the given function, and then its promise, or neither.
@@ -238,7 +300,7 @@ func (s *State) putPlan(job *pbs.Job, next pbs.Promise) error {
 		return errNoRoom
 	}
 	next.Exclusive = slices.ContainsFunc(next.Nodes, func(node string) bool { return s.Host(node).ExclusiveFor(job.Spec.Request.Place) })
-	next.Warned, job.Promise = old.Warned || next.Risk != "", &next
+	next.Site, next.Warned, job.Promise = cmp.Or(next.Site, old.Site), old.Warned || next.Risk != "", &next
 	if next.Risk != "" && old.Risk == "" {
 		s.trace(job, byScheduler, "Deadline at risk: %s", next.Risk)
 	} else if next.Risk == "" && old.Risk != "" {
@@ -254,12 +316,16 @@ func (s *State) putPlan(job *pbs.Job, next pbs.Promise) error {
 	return nil
 }
 
-// doublyBooked leaves running jobs out, since a plan may count on them to end early.
-func (s *State) doublyBooked(job *pbs.Job) bool {
+// doublyBooked leaves running jobs out, since a plan may count on them to end
+// early, and pencils, which the server does not have.
+func (s *State) doublyBooked(job *pbs.Job) (doubly bool) {
 	own, _ := s.promises.booked.Get(bookedJob{job: job})
 	b := own.booking
-	return slices.ContainsFunc(b.portions, func(p portion) bool { return p.host.exceededBy(b.Period, p.takes) }) ||
-		slices.ContainsFunc(s.calendar.pools, func(p *pool) bool { return p.exceededBy(b.Period, amounts{p.drawnBy(b.Queue, b.Request)}) })
+	s.Overlooking(0, func() {
+		doubly = slices.ContainsFunc(b.portions, func(p portion) bool { return p.host.exceededBy(b.Period, p.takes) }) ||
+			slices.ContainsFunc(s.calendar.pools, func(p *pool) bool { return p.exceededBy(b.Period, amounts{p.drawnBy(b.Queue, b.Request)}) })
+	})
+	return doubly
 }
 
 // exceededBy reports whether bookings alone take more than the lane has, at some
@@ -291,6 +357,30 @@ func (s *State) hasRoomFor(job *pbs.Job, step Step) (holds bool) {
 	return holds
 }
 
+// breaksPromise reports whether a job's next record, from a time on, would take
+// what is booked, or a promise's room under a limit. A suspended job keeps all but
+// its CPUs for longer, and without a due time those are booked as if they were free.
+func (s *State) breaksPromise(job *pbs.Job, pause *pbs.Suspension, from pbs.Time) (breaks bool) {
+	if s.promises.booked.Len() == 0 || s.ReservationOf(job) != nil {
+		return false
+	}
+	next := edit(job)
+	next.Run = edit(job.Run)
+	if next.Run.Suspension = pause; pause == nil {
+		next.Run.Paused += s.now.Since(job.Run.Suspension.Since)
+	}
+	s.calendar.swap(job, next)
+	defer s.calendar.swap(next, job)
+	t := s.calendar.tenancies[job.Run.ID]
+	period := pbs.Period{From: max(from, s.now), To: t.until}
+	s.Overlooking(0, func() {
+		breaks = period.Length() > 0 && slices.ContainsFunc(t.stays, func(on stay) bool {
+			return on.lane.BookedDuring(period) && on.lane.overbooked(period, s.now, on.later)
+		})
+	})
+	return breaks || pause != nil && s.keptDuring(job, period) != ""
+}
+
 // Holds reports whether a job has room on exactly those nodes.
 func (s *State) Holds(job *pbs.Job, nodes []string, fitting Fitting) bool {
 	return s.newSearch(job, fitting).holds(nodes)
@@ -306,6 +396,19 @@ func (s *State) Lifting(job *pbs.Job, look func()) {
 		defer s.book(own.booking, +1)
 	}
 	look()
+}
+
+// Overlooking looks at the calendar with only the first so many pencilled bookings.
+func (s *State) Overlooking(kept int, look func()) {
+	c := &s.calendar
+	all := c.pencilled
+	for _, booking := range all[kept:] {
+		s.book(booking, -1)
+		defer s.book(booking, +1)
+	}
+	c.pencilled = all[:kept]
+	look()
+	c.pencilled = all
 }
 
 // Expecting looks at the calendar as if each running job ended when expected.

@@ -7,6 +7,9 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/predict"
 )
 
+// hopefulRuns is how many like runs a guess at a running job's end would go by.
+const hopefulRuns = 8
+
 // Estimator is the run time that promises go by, for one job on each node. It is
 // never more than the walltime, and holds until the state changes.
 type Estimator func(*Host) pbs.Duration
@@ -21,14 +24,34 @@ func (s *State) EstimatorOf(job *pbs.Job) Estimator {
 		}
 		return func(*Host) pbs.Duration { return estimate }
 	}
-	times := &RunTimes{state: s, walltime: longest, Affinities: s.AffinitiesOf(job)}
-	times.Work, times.Known = s.RunsOf(job.Spec.User()).Cautious(predict.KeyOf(job.Spec), func(node string) pbs.Speed {
-		return s.speedOfNode(node).Times(times.affinity(node))
-	})
-	if !times.Known {
+	times, spread := s.spreadOf(job, 1)
+	if spread == nil {
 		return func(*Host) pbs.Duration { return longest }
 	}
+	times.Work = predict.Cautious(spread)
 	return times.On
+}
+
+func (s *State) spreadOf(job *pbs.Job, wanted int) (*RunTimes, []pbs.Duration) {
+	times := &RunTimes{state: s, walltime: job.Spec.Request.Longest(), Affinities: s.AffinitiesOf(job)}
+	speedOf := func(node string) pbs.Speed { return s.speedOfNode(node).Times(times.affinity(node)) }
+	return times, s.RunsOf(job.Spec.User()).Spread(predict.KeyOf(job.Spec), speedOf, wanted)
+}
+
+// LikelyTimes is how long a running job may well take on its nodes, in rising order.
+func (s *State) LikelyTimes(job *pbs.Job) []pbs.Duration {
+	if s.config.Sched.Deadlines.Predictor == pbs.Linear {
+		return []pbs.Duration{s.EstimateOn(job, job.Run.Nodes())}
+	}
+	times, spread := s.spreadOf(job, hopefulRuns)
+	speed := pbs.FastestSpeed
+	for host := range s.Footing(job) {
+		speed = min(speed, times.SpeedOn(host))
+	}
+	for i, work := range spread {
+		spread[i] = min(speed.Takes(work), times.walltime)
+	}
+	return spread
 }
 
 // Slowest is the time on several nodes.

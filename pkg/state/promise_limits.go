@@ -96,7 +96,10 @@ func (s *State) keptForPromise(job *pbs.Job) string {
 	if s.promises.booked.Len() == 0 {
 		return ""
 	}
-	period := pbs.Period{From: s.now, To: s.now.Add(job.Spec.Request.Longest())}
+	return s.keptDuring(job, pbs.Period{From: s.now, To: s.now.Add(job.Spec.Request.Longest())})
+}
+
+func (s *State) keptDuring(job *pbs.Job, period pbs.Period) string {
 	for _, b := range s.bindingsOf(job, false) {
 		if loads := s.bookedLoads(&b, period); loads != nil && s.relief(&b, period, loads) != 0 {
 			return fmt.Sprintf("%s of %s allows %s at most %s, and room under it is kept for a job with a deadline", b.limit.Attribute(), b.scope(), b.holder(), b.limit.Max.Text)

@@ -40,7 +40,8 @@ func (s *State) Receipt(command *Command) (Outcome, bool) {
 }
 
 func (s *State) keepReceipt(command *Command, outcome Outcome) {
-	if command.Request == "" {
+	// The leader tries the same request again with new terms.
+	if command.Request == "" || outcome.Refusal == ErrPlanStale {
 		return
 	}
 	s.changes.Receipt = &Receipt{Serial: s.counters.NextReceipt, Key: receiptKey(command), Time: s.now, Outcome: outcome}

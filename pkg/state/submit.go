@@ -72,6 +72,7 @@ func (s *State) submit(caller pbs.Caller, submit *Submit) (pbs.JobID, error) {
 	if job.Comment != "" {
 		s.drop(job, job.Comment)
 	}
+	s.lendOnTerms(job.ID, submit.Terms)
 	return job.ID, nil
 }
 

@@ -51,6 +51,7 @@ qsub itself
   -X                  with -I, forward X11
   -x                  with -I, the operand is a command to run
   -W peer=True|False  let other sites run the job whatever they see, or keep it here
+  -W deadline=+HH:MM:SS   end by then, or by a time as for -a; needs a walltime
   -W block=true       wait for the job and exit with its status
   --dry-run           show the request as understood, and submit nothing
   -z                  do not print the id
@@ -81,6 +82,7 @@ Options, as for qsub:
   -m abefj|n, -M ADDRESS,...                         mail
   -S PATH, -u USER, -c VALUE
   -t %MAX             how many of an array's subjobs run at once
+  -W deadline=+HH:MM:SS   a new deadline; deadline= gives it up
   -W NAME=VALUE,...   max_run_subjobs, group_list, umask, sandbox, stagein, stageout
   --help, --version
 

@@ -179,7 +179,7 @@ func (q *qsub) submit(client *api.Client, job *prepared) (defaults *string, err 
 		defer stop()
 	}
 	client.Patience = job.request.Patience
-	submitted, err := client.Submit(ctx, &job.Submission)
+	submitted, err := q.negotiate(ctx, client, job)
 	switch {
 	case err != nil:
 		return nil, locate(err, job.request)
@@ -194,6 +194,9 @@ func (q *qsub) submit(client *api.Client, job *prepared) (defaults *string, err 
 				cli.Warnf(q.command, "warning: %s", warning)
 			}
 		}
+	}
+	if submitted.Promise != "" && !job.request.Quiet {
+		cli.Warnf(q.command, "%s", submitted.Promise)
 	}
 	if job.terminal != nil {
 		return nil, q.attend(client, submitted.ID, job.terminal)

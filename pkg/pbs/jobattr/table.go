@@ -2,7 +2,6 @@ package jobattr
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -171,6 +170,9 @@ var table = []attribute{
 	{name: InitDir, until: WhileWaiting, set: func(e edit, v string) error { return setAbsolute(&e.InitDir, v) },
 		get: func(j *status) pbs.Value { return text(j.Spec.InitDir) }},
 	{name: KillDelay, until: WhileRunning, set: setKillDelay, get: killDelay},
+	{name: Deadline, until: WhileWaiting, set: setDeadline, get: func(j *status) pbs.Value { return instant(j.Spec.Deadline) }},
+	{name: "deadline_state", get: func(j *status) pbs.Value { return text(j.DeadlineState()) }},
+	{name: "deadline_plan", members: deadlinePlan},
 
 	// PBS has these, and they are accepted where they ask for what happens anyway.
 	{name: "create_resv_from_job", until: WhileWaiting,
@@ -182,6 +184,4 @@ var table = []attribute{
 		}},
 	{name: "tolerate_node_failures", until: WhileRunning,
 		set: func(_ edit, v string) error { return onlyDefault(v, "none", "a job cannot be given spare nodes") }},
-	{name: "deadline", until: WhileWaiting,
-		set: func(edit, string) error { return errors.New("deadlines are not supported; leave it out") }},
 }

@@ -95,6 +95,15 @@ func (l *Lender) whyNot(s *state.State, job *pbs.Job) string {
 	return ""
 }
 
+// LendNow is the order for a job with a deadline, or nil unless the host could start it at once.
+func (l *Lender) LendNow(s *state.State, job *pbs.Job, now pbs.Time) *state.Lend {
+	job = state.WithoutDeadline(job)
+	if l.offer == nil || l.whyNot(s, job) != "" || l.snubs[state.LineOf(job)].until > now || !l.roomLeft(s, now).take(job) {
+		return nil
+	}
+	return &state.Lend{Site: l.site, Epoch: l.offer.Epoch}
+}
+
 // Why says what keeps a waiting job from the host.
 func (l *Lender) Why(s *state.State, job *pbs.Job, now pbs.Time) string {
 	if l.offer == nil {

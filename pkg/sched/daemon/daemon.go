@@ -47,6 +47,7 @@ type session struct {
 	alarm   *time.Timer
 	holdups []sched.Holdup
 	outlook outlook
+	bids    []*sched.Bid
 }
 
 func serve(ctx context.Context, stream *api.Stream[sched.FromScheduler, sched.ToScheduler]) error {
@@ -99,21 +100,28 @@ func (s *session) absorb(message sched.ToScheduler) {
 	if message.Question != nil {
 		s.outlook.questions = append(s.outlook.questions, *message.Question)
 	}
+	if message.Bid != nil {
+		s.bids = append(s.bids, message.Bid)
+	}
 	s.planner.Measure(message.Samples)
 	s.ready = s.ready || message.Ready
 }
 
 func (s *session) plan() {
-	decision := s.planner.Plan(pbs.TimeOf(time.Now()))
+	now := pbs.TimeOf(time.Now())
+	decision := s.planner.Plan(now)
 	var message sched.FromScheduler
 	if len(decision.Plan.Steps) > 0 {
 		message.Plan, s.ready = &decision.Plan, false
+	}
+	if len(s.bids) > 0 {
+		message.Terms, s.bids, s.ready = s.planner.Terms(s.bids[0], now), s.bids[1:], false
 	}
 	if !slices.Equal(decision.Holdups, s.holdups) {
 		s.holdups = append([]sched.Holdup{}, decision.Holdups...)
 		message.Holdups = new(s.holdups)
 	}
-	if message.Plan != nil || message.Holdups != nil {
+	if !s.ready || message.Holdups != nil {
 		s.stream.Send(message)
 	}
 	// The server works on the plan meanwhile.
