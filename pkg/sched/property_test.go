@@ -18,7 +18,7 @@ const (
 	licences = 2
 )
 
-var workloads = flag.Uint64("workloads", 8, "how many random workloads to run")
+var workloads = flag.Uint64("workloads", 10, "how many random workloads to run")
 
 // Random users and operators keep the planner and the state machine busy.
 func TestRandomWorkloads(t *testing.T) {
@@ -35,7 +35,14 @@ func TestRandomWorkloads(t *testing.T) {
 
 func runRandomly(t *testing.T, seed uint64) *world {
 	random := rand.New(rand.NewPCG(seed, 1))
-	w := newWorld(t, []string{"policy=" + pick(random, "mlfq", "mlfq-strict"), "quanta=5s,10s", "ageing=60s"}, 4, 4, 2)
+	w := newWorld(t, []string{
+		"policy=" + []string{"mlfq", "mlfq-strict", "easy", "mlfq", "fcfs"}[seed%5], "quanta=5s,10s", "ageing=60s",
+		"trial_run=" + pick(random, "0", "0", "3s"), "preempt_order=" + pick(random, "S", "SR", "R"),
+	}, 4, 4, 2)
+	w.Manage(pbs.Create, pbs.QueueObject, "express", "queue_type=Execution", "enabled=True", "started=True", "Priority=150")
+	if random.IntN(2) == 0 {
+		w.Manage(pbs.Set, pbs.ServerObject, "", "max_run_soft=[u:alice=2]")
+	}
 	w.offTheWire = seed%8 != 3
 	w.Manage(pbs.Create, pbs.ResourceObject, "licence", "type=long", "flag=q")
 	w.Manage(pbs.Set, pbs.ServerObject, "", fmt.Sprint("resources_available.licence=", licences), fmt.Sprintf("max_run=[u:bob=%d]", runLimit))
@@ -78,7 +85,7 @@ func submitRandomly(w *world, random *rand.Rand, ids []pbs.JobID) pbs.JobID {
 		fmt.Sprintf("-l select=%d:ncpus=%d:mem=%dgb", pick(random, 1, 1, 1, 2), pick(random, 1, 1, 2, 4), pick(random, 0, 1, 6)),
 		"-l place=" + pick(random, "free", "free", "scatter", "scatter:excl"),
 	}
-	for _, option := range []string{"-l walltime=10", "-l licence=1", "array_indices_submitted=1-9:2", "Priority=5"} {
+	for _, option := range []string{pick(random, "-l walltime=4", "-l walltime=10"), "-l walltime=40", "-l licence=1", "array_indices_submitted=1-9:2", "Priority=5"} {
 		if random.IntN(4) == 0 {
 			settings = append(settings, option)
 		}
@@ -98,7 +105,7 @@ func actRandomly(w *world, random *rand.Rand, ids []pbs.JobID) {
 		pbs.Action{Signal: &pbs.SignalAction{Name: pick(random, "suspend", "resume")}},
 		pbs.Action{Alter: &pbs.AlterAction{Settings: statetest.Settings(pick(random, "-l walltime=500", "Priority=9", "-l licence=2"))}},
 		pbs.Action{Order: new(recent(w, random, ids).Ref())},
-		pbs.Action{Move: new(pick(random, "in", "workq"))},
+		pbs.Action{Move: new(pick(random, "in", "workq", "express"))},
 	), recent(w, random, ids))
 }
 

@@ -44,8 +44,10 @@ const (
 	// which is what someone has who has had the cluster alone.
 	shareTolerance = 0.9
 	// Ageing is for jobs that starve, not for the tail of a batch that is being
-	// served: a job is not overdue while its owner's earlier ones hold this part of the CPUs.
-	wellServed = 0.5
+	// served: a job is not overdue while its owner's earlier ones hold this part
+	// of the CPUs, which grows with each further ageing time.
+	wellServed       = 0.5
+	wellServedGrowth = 1.0 / 16
 )
 
 // byStanding is the order between owners.
@@ -189,7 +191,9 @@ func (r *ranking) isWellServed(c *candidate) bool {
 			cpus += job.Spec.Request.List.N(pbs.ResCPUs)
 		}
 	}
-	return cpus > 0 && (c.rank == overShare || float64(cpus) >= wellServed*float64(r.state.CPUs()))
+	agings := float64(r.now.Since(waitingSince(c.job))) / float64(r.settings.Ageing)
+	part := wellServed + wellServedGrowth*(agings-1)
+	return cpus > 0 && (c.rank == overShare || float64(cpus) >= part*float64(r.state.CPUs()))
 }
 
 func (r *ranking) noteHeld(job *pbs.Job) {
