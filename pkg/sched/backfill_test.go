@@ -131,10 +131,10 @@ func TestTrialRuns(t *testing.T) {
 	w := newWorld(t, []string{"quanta=10s", "trial_run=5s"}, 1)
 	w.add(alice, "old", 200, size(1, 200)...)
 	w.runUntil(20)
-	w.add(bob, "long", 100, size(1, 1000)...)
 	w.add(bob, "crash", 1, size(1, 1000)...)
+	w.add(bob, "long", 100, size(1, 1000)...)
 	w.add(bob, "precious", 1, append(size(1, 1000), "Rerunable=False")...)
-	w.expectSchedule("old 0-20, long 20-25, crash 25-26, old 26-206, long 206-306, precious 306-307")
+	w.expectSchedule("old 0-20, crash 20-21, old 21-21, long 21-26, old 26-206, long 206-306, precious 306-307")
 }
 
 func TestALenderGetsItsCPUsBackFromAJobWithoutWalltime(t *testing.T) {
@@ -187,7 +187,7 @@ func TestTheDefaultPolicyKeepsItsBounds(t *testing.T) {
 		suspensions := 0
 		for second := 0; second < 2000; second += random.IntN(50) {
 			walltime := pick(random, 5, 20, 60, 200, 900)
-			ids = append(ids, w.add(pick(random, alice, bob), "job", 1+random.IntN(walltime), fmt.Sprint("-l walltime=", walltime),
+			ids = append(ids, w.add(pick(random, alice, statetest.Admin), "job", 1+random.IntN(walltime), fmt.Sprint("-l walltime=", walltime),
 				fmt.Sprintf("-l select=%d:ncpus=%d", pick(random, 1, 1, 2, 4), pick(random, 1, 1, 2, 4))))
 			w.runUntil(second)
 			checkBooks(w)

@@ -112,7 +112,7 @@ func (w *world) plan() {
 			w.T.Fatalf("the server refused steps planned on an exact mirror: %v", skipped)
 		}
 	}
-	w.T.Fatal("the planner never comes to rest")
+	w.T.Fatalf("the planner never comes to rest: %+v", w.planner.Plan(w.Now).Plan)
 }
 
 func (w *world) endOf(job *pbs.Job) pbs.Time {

@@ -48,7 +48,10 @@ func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
 	}
 	other := r.active(victim)
 	switch {
-	case c.rank == express && other.rank != express, c.rank != overSoftLimit && other.rank == overSoftLimit:
+	case c.rank == express && other.rank != express:
+		return true
+	case c.rank != overSoftLimit && other.rank == overSoftLimit && (c.line != nil || !r.strict()):
+		// Under the strict policy, two that have started could take turns by limit and by level for ever.
 		return true
 	case !r.levelsPreempt() || other.level == 0 || byStanding(c, &other) > 0 || c.level > other.level:
 		return false
