@@ -42,10 +42,11 @@ func byCriticalPath(a, b *candidate) int {
 	switch {
 	case a.notional == 0 && b.notional == 0, a.rank != b.rank, a.rank == overdue, a.queue.Priority != b.queue.Priority:
 		return 0
-	case a.level != b.level && (a.notional == 0 || b.notional == 0):
-		return 0
+	case a.notional == 0 || b.notional == 0:
+		// The order must be total, and the owner's other jobs go by size.
+		return cmp.Compare(b.notional, a.notional)
 	}
-	return cmp.Compare(cmp.Or(a.notional, a.job.Created), cmp.Or(b.notional, b.job.Created))
+	return cmp.Or(cmp.Compare(a.notional, b.notional), byTicket(a.job, b.job))
 }
 
 // followFlows keeps the graph in step with a change that the lines have taken in.

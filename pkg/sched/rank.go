@@ -78,7 +78,7 @@ func (r rank) byQueue() rank {
 // standing of the job that comes first here, so qsub -p can hold one's own jobs
 // back but never gains on anyone else.
 func byOwnersWish(a, b *candidate) int {
-	if one, other := a.job.Spec.Priority, b.job.Spec.Priority; one != other && a.rank == b.rank && a.queue.Priority == b.queue.Priority {
+	if one, other := a.job.Spec.Priority, b.job.Spec.Priority; one != other && a.rank == b.rank && (a.rank == overdue || a.queue.Priority == b.queue.Priority) {
 		return cmp.Compare(other, one)
 	}
 	if order := byCriticalPath(a, b); order != 0 {
