@@ -34,7 +34,7 @@ func (r *round) levelsPreempt() bool {
 func (p *Planner) atStake(job *pbs.Job) bool {
 	request := job.Spec.Request
 	scarce := request.List.N(pbs.ResGPUs) > 0 || request.Place.Exclusive || job.Run != nil && job.Run.Exclusive
-	return scarce && !p.strict() || p.state.ReservationOf(job) != nil
+	return scarce && !p.strict() || p.state.ReservationOf(job) != nil || job.Promise != nil
 }
 
 func (p *Planner) suspendable(job *pbs.Job) bool {
@@ -48,7 +48,10 @@ func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
 	}
 	other := r.active(victim)
 	switch {
-	case c.rank == express && other.rank != express, c.rank != overSoftLimit && other.rank == overSoftLimit:
+	case c.rank == express && other.rank != express:
+		return true
+	case c.rank != overSoftLimit && other.rank == overSoftLimit && (c.line != nil || !r.strict()):
+		// Under the strict policy, two that have started could take turns by limit and by level for ever.
 		return true
 	case !r.levelsPreempt() || other.level == 0 || byStanding(c, &other) > 0 || c.level > other.level:
 		return false
