@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,7 +46,7 @@ func (l archiveLog) replay(t *testing.T, settings ...string) sim.Metrics {
 	must(t, err)
 	m := replay(t, workload, sim.Setup{}, settings...).Metrics()
 	equal(t, "jobs, and those cut to their walltime", [2]int{m.Jobs, m.Cut}, [2]int{l.jobs, l.cut})
-	t.Logf("%-8s %-28s slowdown %8.2f  mean wait %9.1f  longest %7.0f  in %4.1f s", l.name, settings, m.MeanBoundedSlowdown, m.MeanWait, m.MaxWait, time.Since(began).Seconds())
+	t.Logf("%-8s %-28s slowdown %8.2f  mean wait %9.1f  longest %7.0f  in %4.1f s", l.name, strings.Join(settings, " "), m.MeanBoundedSlowdown, m.MeanWait, m.MaxWait, time.Since(began).Seconds())
 	return m
 }
 
@@ -87,6 +88,7 @@ func TestArchiveLogsShowMLFQAheadOfEASY(t *testing.T) {
 	product := 1.0
 	for _, log := range archive {
 		plain, tried := figuresOf(log.replay(t, "policy=mlfq")), figuresOf(log.replay(t, "policy=mlfq", "trial_run=300"))
+		log.replay(t, "policy=mlfq", "suspension=False")
 		within(log.name+": slowdown", plain[1]/log.easy[1], 0.5)
 		within(log.name+": mean wait", plain[0]/log.easy[0], 1)
 		within(log.name+": longest wait", plain[3]/log.easy[3], 1.5)
