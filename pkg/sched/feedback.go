@@ -143,7 +143,7 @@ func suspendedCPUs(host *state.Host) (sum int64) {
 // borrow starts a job on idle CPUs and those of lenders.
 func (r *round) borrow(c *candidate, job *pbs.Job, l loan) bool {
 	pool := r.lendersFor(c, l)
-	if pool == nil || r.atStake(job) {
+	if pool == nil || r.atStake(job) || r.leftToPeers(job) {
 		return false
 	}
 	r.loans++

@@ -136,7 +136,7 @@ func (s *State) host(hosting *Hosting) {
 
 func (r *reception) receive(loan Loan) {
 	dealings := r.Dealings(r.Site)
-	if loan.Epoch != r.State.Epoch() || r.Guests(r.Site)[loan.Run] != nil ||
+	if loan.Epoch != r.Epoch() || r.Guests(r.Site)[loan.Run] != nil ||
 		slices.ContainsFunc(dealings.Endings, func(e Ending) bool { return e.Result.Run == loan.Run }) {
 		return
 	}

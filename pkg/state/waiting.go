@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"path"
 	"slices"
 	"strings"
 
@@ -166,7 +165,7 @@ func WhyAtHome(spec *pbs.Spec) string {
 func strandedFile(spec *pbs.Spec) string {
 	for _, stream := range []pbs.Stream{pbs.Stdout, pbs.Stderr} {
 		stream = spec.Destination(stream)
-		if name := string(spec.File(stream).Path); !(path.IsAbs(name) && pbs.IsDevice(name)) && spec.OutputLandmark(stream, "/") == nil {
+		if name := string(spec.File(stream).Path); !pbs.IsDevice(name) && spec.OutputLandmark(stream, "/") == nil {
 			return "its output"
 		}
 	}

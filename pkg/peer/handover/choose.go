@@ -185,7 +185,7 @@ func (r *room) book(job *pbs.Job) bool {
 	period := pbs.Period{From: r.now, To: r.now.Add(request.Longest())}
 	var hosts []*state.Host
 	for _, host := range r.cluster.Hosts() {
-		if v := r.vacancies[host]; (v.Until == 0 || period.To <= v.Until) && !(v.Busy && request.Place.Exclusive) {
+		if v := r.vacancies[host]; (v.Until == 0 || period.To <= v.Until) && (!v.Busy || !request.Place.Exclusive) {
 			hosts = append(hosts, host)
 		}
 	}
