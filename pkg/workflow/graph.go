@@ -92,7 +92,8 @@ func (g *Graph[K]) Remeasure(key K) {
 // measured again at the next sweep, and a large one once there have been doubts
 // enough to pay for it.
 func (g *Graph[K]) Doubt() {
-	if g.doubts++; g.doubts*workPerChange >= len(g.tasks) {
+	const small, tasksPerDoubt = 64, 4
+	if g.doubts++; small+g.doubts*tasksPerDoubt >= len(g.tasks) {
 		g.doubts, g.debt = 0, 0
 		for _, t := range g.tasks {
 			g.markStale(t)

@@ -32,7 +32,7 @@ func nodeObject() object[pbs.Node] {
 			{"properties", operator, field[node]{write: writeProperties}},
 			{"note", operator, comment.alias()},
 		},
-		readOnly: "jobs resources_assigned measured_speed outside_load",
+		readOnly: "jobs resources_assigned processor measured_speed outside_load",
 		dropped:  droppedFromNode(),
 	}
 }

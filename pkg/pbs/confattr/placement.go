@@ -59,10 +59,13 @@ func nodeSpeed() field[pbs.Node] {
 	}.unless(func(node *pbs.Node) bool { return node.Speed == 0 })
 }
 
-// listSpeed shows only what sets a node apart.
+// listSpeed shows speed and load only if they set the node apart.
 func listSpeed(node *pbs.NodeStatus) (lines []pbs.Attribute) {
+	if model := node.Condition.Processor.Model; model != "" {
+		lines = line("processor", pbs.String(model))
+	}
 	if node.MeasuredSpeed != 0 {
-		lines = line("measured_speed", speedValue(node.MeasuredSpeed))
+		lines = append(lines, line("measured_speed", speedValue(node.MeasuredSpeed))...)
 	}
 	if node.OutsideLoad > 0 {
 		lines = append(lines, line("outside_load", speedValue(pbs.Speed(node.OutsideLoad*10)))...)
