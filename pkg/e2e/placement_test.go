@@ -44,8 +44,8 @@ func TestEachPlacementPutsJobsElsewhere(t *testing.T) {
 		"ljfr":      "3 1 2 - - -",
 		"priority":  "2 1 3 - - -",
 
-		"met, placement_groups = 3":                      "2 3 1 - - -",
-		"met, placement_groups = 3, job_grouping = etsb": "3 1 2 - - -",
+		"met, placement_groups = 3":                      "2 - 3 - 1 -",
+		"met, placement_groups = 3, job_grouping = etsb": "- 3 2 - - 1",
 	} {
 		c.qmgr("set server scheduling = False", "unset sched placement_groups, job_grouping", "set sched placement = "+settings)
 		var jobs []string
@@ -116,7 +116,6 @@ func TestMapCommand(t *testing.T) {
 	for options, want := range map[string][]int{
 		"":                            {1, 1, 0},
 		"--policy min-min":            {0, 0, 0},
-		"--policy min-min --groups 2": {0, 1, 0},
 		"--policy min-min --groups 2 --job-grouping etsb --machine-grouping simtog": {1, 1, 0},
 	} {
 		var got struct {

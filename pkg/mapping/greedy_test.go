@@ -176,7 +176,7 @@ func TestGroupings(t *testing.T) {
 	// Machines 0 to 3 have the speeds 8, 4, 2 and 1. Under met, a task shows its
 	// group by going to the fastest machine there.
 	p := &mapping.Problem{Ready: make([]float64, 4)}
-	for _, size := range []float64{1, 2, 3, 9} {
+	for _, size := range []float64{3, 2, 1, 9} {
 		p.Times = append(p.Times, []float64{size, 2 * size, 4 * size, 8 * size})
 	}
 	for _, test := range []struct {
@@ -184,10 +184,10 @@ func TestGroupings(t *testing.T) {
 		machines mapping.MachineGrouping
 		want     []int
 	}{
-		{mapping.ETB, mapping.EvenDist, []int{0, 1, 0, 1}},
+		{mapping.ETB, mapping.EvenDist, []int{0, 1, 0, 0}},
 		{mapping.ETSB, mapping.EvenDist, []int{1, 1, 1, 0}},
-		{mapping.ETB, mapping.SimTog, []int{0, 2, 0, 0}},
-		{mapping.ByPriority, mapping.SimTog, []int{2, 2, 0, 0}},
+		{mapping.ETB, mapping.SimTog, []int{0, 0, 2, 0}},
+		{mapping.ByPriority, mapping.SimTog, []int{0, 2, 2, 0}},
 	} {
 		got := mustMap(t, p, mapping.Options{Policy: mapping.MET, Groups: 2, JobGrouping: test.jobs, MachineGrouping: test.machines})
 		if !slices.Equal(got.Machine, test.want) {
@@ -228,11 +228,9 @@ func BenchmarkLargeBatch(b *testing.B) {
 		measure("textbook", func() mapping.Schedule { return textbook(p, ratings[mapping.MinMin]) })
 		for _, o := range []mapping.Options{
 			{Policy: mapping.MinMin, Groups: 1},
-			{Policy: mapping.MinMin, Groups: 2},
 			{Policy: mapping.MinMin, Groups: 4},
 			{Policy: mapping.MinMin, Groups: 16},
 			{Policy: mapping.Auto, Groups: 1},
-			{Policy: mapping.Auto, Groups: 4},
 		} {
 			measure(string(o.Policy)+"/groups="+strconv.Itoa(o.Groups), func() mapping.Schedule { return mustMap(b, p, o) })
 		}

@@ -10,7 +10,7 @@ type JobGrouping string
 
 // The job groupings.
 const (
-	// ETB gives each task to the group with the least estimated time so far.
+	// ETB gives each task to the group with the least estimated time, its own included.
 	ETB JobGrouping = "etb"
 	// ETSB does the same with the longest task first.
 	ETSB JobGrouping = "etsb"
@@ -122,14 +122,21 @@ func (g *group) take(p *Problem, task int) {
 	g.busy += g.time(p.Times[task])
 }
 
+// giveToLeastBusy counts the task's own time in each group. Among equal groups
+// that changes nothing, and among unequal ones it keeps a task near its best machines.
 func giveToLeastBusy(p *Problem, groups []group, task int) {
 	var least *group
+	leastBusy := Forbidden
 	for number := range groups {
-		if g := &groups[number]; (least == nil || g.busy < least.busy) && g.canRun(p.Times[task]) {
-			least = g
+		g := &groups[number]
+		if g.busy >= leastBusy {
+			continue
+		}
+		if busy := g.busy + g.time(p.Times[task]); busy < leastBusy {
+			least, leastBusy = g, busy
 		}
 	}
-	least.take(p, task)
+	least.tasks, least.busy = append(least.tasks, task), leastBusy
 }
 
 // groupByPriority cuts the tasks, best priority first, into runs whose work is

@@ -55,8 +55,11 @@ func findPrices(p *Problem, rounds int, ceiling float64) market {
 	for machine := range price {
 		price[machine] = max(price[machine], floor)
 	}
-	const firstStep, lastStep = 0.3, 0.001
-	step, shrink := firstStep, math.Pow(lastStep/firstStep, 1/float64(rounds))
+	// A change of price must spread from each machine to those of like speed, which momentum hastens.
+	const momentum, lastShare = 0.85, 0.02
+	drift := make([]float64, len(price))
+	// The more machines, the less a price must move to send tasks elsewhere.
+	step, shrink := min(2/float64(len(price)), 0.1), math.Pow(lastShare, 1/float64(rounds))
 	byReady, demand := rising(p.Ready), make([]float64, len(price))
 	best := market{bound: -1}
 	for range rounds {
@@ -76,11 +79,14 @@ func findPrices(p *Problem, rounds int, ceiling float64) market {
 			break
 		}
 		for machine := range price {
+			excess := 0.0
 			if supply := bound - p.Ready[machine]; supply > 0 {
-				price[machine] *= 1 + step*min(demand[machine]/supply-1, 2)
+				excess = min(demand[machine]/supply-1, 2)
 			} else if demand[machine] > 0 {
-				price[machine] *= 1 + 2*step
+				excess = 2
 			}
+			drift[machine] = momentum*drift[machine] + step*excess
+			price[machine] *= math.Exp(drift[machine])
 		}
 		step *= shrink
 	}
