@@ -124,7 +124,7 @@ func (f *field) allowedFor(job *pbs.Job) []bool {
 		case machine > 0 && host == f.hosts[machine-1] && ready == f.ready[machine-1]:
 			allowed[machine] = allowed[machine-1]
 		case ready == 0:
-			allowed[machine] = f.fits(job, host, f.unpromised())
+			allowed[machine] = f.fits(job, host, f.unpromised(job.Spec.Request.Longest()))
 		default:
 			until := f.now.Add(pbs.Duration(ready) + job.Spec.Request.Longest())
 			allowed[machine] = !host.BookedDuring(pbs.Period{From: f.now, To: until}) && f.fits(job, host, state.Fitting{Idle: true})

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -20,16 +21,48 @@ type Host struct {
 	// suspended counts jobs, and maintained those that keep new jobs away.
 	suspended, maintained int
 	// fit caches what the node's record says of its service.
-	fit bool
+	fit    bool
+	number int
 	// portion is scratch space for calendar.portions.
 	portion int
 }
+
+// Number is small, and tells the nodes of one State apart.
+func (h *Host) Number() int { return h.number }
 
 // CPUs is the number that the node has.
 func (h *Host) CPUs() int64 { return h.has[cpuColumn] }
 
 // FreeCPUs is the number that no running job has booked.
 func (h *Host) FreeCPUs() int64 { return h.has[cpuColumn] - h.used[cpuColumn] }
+
+// FreeBy is when running jobs will have left that many CPUs free at the latest, or 0 if they have.
+func (h *Host) FreeBy(cpus int64) (by pbs.Time) {
+	for free := h.FreeCPUs(); free < min(cpus, h.CPUs()); {
+		next, freed := pbs.Time(math.MaxInt64), int64(0)
+		for _, s := range h.stays {
+			if s.until <= by || s.until > next || s.now[cpuColumn] == 0 {
+				continue
+			}
+			if s.until < next {
+				next, freed = s.until, 0
+			}
+			freed += s.cpus
+		}
+		by, free = next, free+freed
+	}
+	return by
+}
+
+// FreedBy is how many CPUs running jobs will have given up by then.
+func (h *Host) FreedBy(at pbs.Time) (cpus int64) {
+	for _, s := range h.stays {
+		if s.until <= at {
+			cpus += s.now[cpuColumn]
+		}
+	}
+	return cpus
+}
 
 // offeredCPUs is the number that a new job could get.
 func (h *Host) offeredCPUs() int64 {
@@ -110,8 +143,10 @@ type hosts struct {
 	// tied counts the nodes that are tied to each queue.
 	tied map[string]int
 	// freeCPUs is the sum of what the nodes offer.
-	freeCPUs int64
-	speeds   speeds
+	freeCPUs   int64
+	allCPUs    int64
+	lastNumber int
+	speeds     speeds
 }
 
 // Hosts returns the nodes by falling priority, then by name. The caller must
@@ -120,6 +155,9 @@ func (s *State) Hosts() []*Host { return s.calendar.ordered }
 
 // Host returns the named node, or nil.
 func (s *State) Host(name string) *Host { return s.calendar.byName[name] }
+
+// CPUs is the number that all nodes have.
+func (s *State) CPUs() int64 { return s.calendar.allCPUs }
 
 // FreeCPUs is the number that no running job has booked, on nodes in service.
 func (s *State) FreeCPUs() int64 { return s.calendar.freeCPUs }
@@ -140,9 +178,11 @@ func (hs *hosts) markSlots(run *pbs.Run, taken bool) {
 func (c *calendar) putNode(name string, node *pbs.Node) {
 	host := c.byName[name]
 	if host == nil {
-		host = &Host{columns: c.columns, lane: lane{used: make(amounts, len(c.columns))}}
+		c.lastNumber++
+		host = &Host{number: c.lastNumber, columns: c.columns, lane: lane{used: make(amounts, len(c.columns))}}
 	} else {
 		c.tied[host.Queue]--
+		c.allCPUs -= host.CPUs()
 		c.freeCPUs -= host.offeredCPUs()
 	}
 	c.speeds.swap(host.Node, node)
@@ -166,6 +206,7 @@ func (c *calendar) putNode(name string, node *pbs.Node) {
 		c.ordered = slices.Insert(c.ordered, at, host)
 	}
 	c.tied[node.Queue]++
+	c.allCPUs += host.CPUs()
 	c.freeCPUs += host.offeredCPUs()
 	c.byName[name] = host
 }
