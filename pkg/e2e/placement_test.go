@@ -19,7 +19,7 @@ func nodeOf(job attributes) string {
 
 func TestEachPlacementPutsJobsElsewhere(t *testing.T) {
 	c := startCluster(t, "--nodes", "3", "--ncpus", "1")
-	c.qmgr("set node node2 speed = 5", "set node node3 speed = 2")
+	c.qmgr("set node node2 speed = 5", "set node node3 speed = 2", "set sched suspension = False")
 	contains(t, "pbsnodes", c.run("pbsnodes", "node2"), "speed = 5")
 	contains(t, "the settings", c.run("qmgr", "-c", "list sched"), "placement = auto")
 	for directive, want := range map[string]string{

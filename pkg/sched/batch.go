@@ -33,8 +33,10 @@ type batch struct {
 	spots map[pbs.JobID][]spot
 	// partial is true if more jobs wait than the batch holds.
 	partial bool
-	putOff  []candidate
-	mapped  int
+	// byPath is true of a workflow's plan, in which no job gives way but for its own gain.
+	byPath bool
+	putOff []candidate
+	mapped int
 }
 
 // spot is a job's place in the plan, in milliseconds from now.
@@ -100,7 +102,7 @@ func (r *round) putsOff(c *candidate, job *pbs.Job) bool {
 		r.mapBatch(c)
 	}
 	spots := r.batch.spots[c.job.ID]
-	if len(spots) == 0 || spots[0].start == 0 || !r.mayPutOff(c) || auto && !r.paysToWait(job, spots[0]) {
+	if len(spots) == 0 || spots[0].start == 0 || !r.mayPutOff(c) || r.batch.byPath && !r.paysToWait(job, spots[0]) {
 		return false
 	}
 	r.batch.putOff = append(r.batch.putOff, *c)
@@ -214,7 +216,7 @@ func (r *round) mapBatch(first *candidate) {
 	}
 	f := r.survey(members)
 	inFlow := slices.ContainsFunc(members, func(m member) bool { return r.flows.Rank(m.record) > 0 })
-	if auto && inFlow && len(members) == len(r.batch.spots) {
+	if r.batch.byPath = auto && inFlow && len(members) == len(r.batch.spots); r.batch.byPath {
 		r.planFlows(f, members)
 	} else {
 		r.mapMembers(f, members)

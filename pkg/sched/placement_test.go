@@ -16,7 +16,7 @@ import (
 )
 
 // unequalWorld has a node of one CPU, on a machine of its own, for each speed.
-func unequalWorld(t *testing.T, placement mapping.Policy, speeds ...float64) *world {
+func unequalWorld(t testing.TB, placement mapping.Policy, speeds ...float64) *world {
 	w := newWorld(t, []string{"placement=" + string(placement)})
 	for at, speed := range speeds {
 		w.join(fmt.Sprint("n", at+1), 1, speed)
@@ -303,5 +303,38 @@ func BenchmarkWorkflow(b *testing.B) {
 				b.ReportMetric(float64(b.Elapsed().Microseconds())/jobs/float64(b.N), "µs/job")
 			})
 		}
+	}
+}
+
+// BenchmarkPlacement runs 30 jobs of ten programs on unequal nodes, twice, and
+// reports the mean makespan as a multiple of the work divided by the total speed.
+// The first time the planner has only walltimes, which are twice the true times.
+func BenchmarkPlacement(b *testing.B) {
+	const seeds, totalSpeed = 20, 16
+	for _, policy := range mapping.Policies {
+		b.Run(string(policy), func(b *testing.B) {
+			var excess [2]float64
+			for seed := range uint64(seeds) {
+				w, random := unequalWorld(b, policy, 1, 4, 1, 2, 1, 4, 1, 2), rand.New(rand.NewPCG(seed, 0))
+				w.offTheWire = true
+				for pass := range excess {
+					began, work := w.Now, 0
+					var jobs []pbs.JobID
+					for range 30 {
+						seconds := 40 * (1 + random.IntN(10))
+						jobs, work = append(jobs, w.addProgram(statetest.Alice, fmt.Sprint("p", seconds), seconds, fmt.Sprint("-l walltime=", 2*seconds))), work+seconds
+					}
+					w.runUntil(10_000 * (pass + 1))
+					var last pbs.Time
+					for _, id := range jobs {
+						last = max(last, w.Get(id).End.Time)
+					}
+					excess[pass] += float64(last.Since(began).Seconds()) * totalSpeed / float64(work) / seeds
+				}
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(excess[0], "first")
+			b.ReportMetric(excess[1], "again")
+		})
 	}
 }
