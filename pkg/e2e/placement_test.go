@@ -30,11 +30,12 @@ func TestEachPlacementPutsJobsElsewhere(t *testing.T) {
 		contains(t, directive, c.try("qmgr", "-c", directive).stderr, want)
 	}
 	// Jobs that are deleted teach history nothing, so each round starts alike.
+	// The scheduler takes the shortest first, which is the order of arrival for a mapper.
 	for settings, want := range map[string]string{
-		"auto":      "2 3 1 - - -",
-		"olb":       "1 2 3 - - -",
-		"mct":       "2 - 3 - 1 -",
-		"met":       "2 - - - - -",
+		"auto":      "- - - 2 3 1",
+		"olb":       "- - - 3 1 2",
+		"mct":       "- 3 - - 2 -",
+		"met":       "- - - - 2 -",
 		"min-min":   "- 3 - - 2 -",
 		"max-min":   "- 3 2 - - 1",
 		"min-mean":  "- 3 - - 1 2",
@@ -42,10 +43,10 @@ func TestEachPlacementPutsJobsElsewhere(t *testing.T) {
 		"sort-mid":  "- 3 2 - - 1",
 		"sjfr":      "- - - 1 2 3",
 		"ljfr":      "3 1 2 - - -",
-		"priority":  "2 1 3 - - -",
+		"priority":  "2 - 3 1 - -",
 
-		"met, placement_groups = 3":                      "2 - 3 - 1 -",
-		"met, placement_groups = 3, job_grouping = etsb": "- 3 2 - - 1",
+		"met, placement_groups = 3":                      "- 3 - - 2 -",
+		"met, placement_groups = 3, job_grouping = etsb": "- - - 2 3 1",
 	} {
 		c.qmgr("set server scheduling = False", "unset sched placement_groups, job_grouping", "set sched placement = "+settings)
 		var jobs []string

@@ -7,7 +7,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/workflow"
 )
 
-// A job of a workflow stands among its owner's jobs as if it had been submitted
+// A job of a workflow stands among its owner's others as if it had been submitted
 // earlier, by a multiple of the longest path from its start to the workflow's
 // end. So the critical path goes first, and yet no stream of new workflows can
 // hold the last job of an old one back for ever.
@@ -37,15 +37,19 @@ func (ps paths) ahead(a, b *pbs.Job) bool {
 	return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(ps.notional(a), ps.notional(b)), byTicket(a, b)) < 0
 }
 
-// byCriticalPath compares two of an owner's jobs, or returns 0 if workflows have no say.
+// byCriticalPath compares two of an owner's jobs, or returns 0 if workflows have
+// no say. Lone jobs come after them all: they go by size, and to mix the two
+// orders would give none.
 func byCriticalPath(a, b *candidate) int {
 	switch {
 	case a.notional == 0 && b.notional == 0, a.rank != b.rank, a.rank == overdue, a.queue.Priority != b.queue.Priority:
 		return 0
-	case a.level != b.level && (a.notional == 0 || b.notional == 0):
-		return 0
+	case a.notional == 0:
+		return +1
+	case b.notional == 0:
+		return -1
 	}
-	return cmp.Compare(cmp.Or(a.notional, a.job.Created), cmp.Or(b.notional, b.job.Created))
+	return cmp.Compare(a.notional, b.notional)
 }
 
 // followFlows keeps the graph in step with a change that the lines have taken in.

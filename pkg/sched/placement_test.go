@@ -68,7 +68,7 @@ func (w *world) expectWhere(want string, jobs ...pbs.JobID) {
 }
 
 func TestJobsStartWhereTheMapperPutsThem(t *testing.T) {
-	speeds, seconds := []float64{1, 4, 2}, []int{300, 100, 900, 200, 500, 700}
+	speeds, seconds := []float64{1, 4, 2}, []int{100, 200, 300, 500, 700, 900}
 	problem := &mapping.Problem{Ready: make([]float64, len(speeds))}
 	for _, time := range seconds {
 		problem.Times = append(problem.Times, []float64{float64(time), float64(time) / 4, float64(time) / 2})
