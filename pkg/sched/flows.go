@@ -37,19 +37,16 @@ func (ps paths) ahead(a, b *pbs.Job) bool {
 	return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(ps.notional(a), ps.notional(b)), byTicket(a, b)) < 0
 }
 
-// byCriticalPath compares two of an owner's jobs, or returns 0 if workflows have
-// no say. Lone jobs come after them all: they go by size, and to mix the two
-// orders would give none.
+// byCriticalPath compares two of an owner's jobs, or returns 0 if workflows have no say.
 func byCriticalPath(a, b *candidate) int {
 	switch {
 	case a.notional == 0 && b.notional == 0, a.rank != b.rank, a.rank == overdue, a.queue.Priority != b.queue.Priority:
 		return 0
-	case a.notional == 0:
-		return +1
-	case b.notional == 0:
-		return -1
+	case a.notional == 0 || b.notional == 0:
+		// The order must be total, and the owner's other jobs go by size.
+		return cmp.Compare(b.notional, a.notional)
 	}
-	return cmp.Compare(a.notional, b.notional)
+	return cmp.Or(cmp.Compare(a.notional, b.notional), byTicket(a.job, b.job))
 }
 
 // followFlows keeps the graph in step with a change that the lines have taken in.
