@@ -83,6 +83,7 @@ bench: build
 # The figures of docs/placement.md. The classic matrices are read from PEERBATCH_WORKLOADS/etc.
 bench-mapping:
 	go test -run '^$$' -bench . -benchtime 1x -timeout 20m ./pkg/mapping
+	go test -run '^$$' -bench 'Placement|Workflow' -benchtime 1x ./pkg/sched
 
 bench-workflows:
 	go run ./scripts/workflows

@@ -9,8 +9,8 @@ import (
 const (
 	// Runs shorter than leastTelling show the noise of starting, not the node.
 	leastTelling = 200 * pbs.Second / 1000
-	// leastNoise is assumed of any program, in thousandths.
-	leastNoise pbs.Speed = 100
+	// Any program's time is taken to vary by one part in noiseShare.
+	noiseShare = 10
 
 	// A node's pace is proven by at least leastSeen of its last mostSeen comparisons.
 	leastSeen, mostSeen = 12, 16
@@ -44,7 +44,7 @@ func (h *History) Affinities(key Key, speedOf SpeedOf) []Affinity {
 	otherInputs := slices.ContainsFunc(h.Runs, func(run Run) bool { return run.Application == key.Application && run.Inputs != key.Inputs })
 	var found []Affinity
 	var works []pbs.Duration
-	var noise, repeats pbs.Speed
+	var scatter, repeats pbs.Duration
 	for at := range h.Timings {
 		timing := &h.Timings[at]
 		if !timing.isFor(key) {
@@ -53,8 +53,8 @@ func (h *History) Affinities(key Key, speedOf SpeedOf) []Affinity {
 		time := timing.Time
 		switch runs := h.newestOn(key, timing.Node); {
 		case len(runs) == 2:
-			noise, repeats = noise+pbs.Ratio(slices.Max(runs), slices.Min(runs))-pbs.OrdinarySpeed, repeats+1
 			time = (runs[0] + runs[1]) / 2
+			scatter, repeats = scatter+speedOf.work(timing.Node, slices.Max(runs)-time), repeats+1
 		case len(runs) == 1:
 			time = runs[0]
 		case otherInputs:
@@ -67,7 +67,10 @@ func (h *History) Affinities(key Key, speedOf SpeedOf) []Affinity {
 	}
 	usual := Median(slices.Clone(works))
 	for at, work := range works {
-		found[at].Speed = pbs.Ratio(usual, work).Beyond(leastNoise + noise/max(repeats, 1))
+		found[at].Speed = pbs.OrdinarySpeed
+		if max(work-usual, usual-work) > min(work, usual)/noiseShare+scatter/max(repeats, 1) {
+			found[at].Speed = pbs.Ratio(usual, work)
+		}
 	}
 	return found
 }

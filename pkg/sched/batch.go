@@ -80,7 +80,7 @@ func (r *round) ownerIsAlone() bool { return len(r.agenda.lists) == 1 }
 // mayPutOff leaves out the policies that are defined by their order, and jobs
 // that are pressing.
 func (r *round) mayPutOff(c *candidate) bool {
-	return r.ownerIsAlone() && r.settings.Policy == pbs.MLFQ && c.rank >= ordinary && !c.job.Spec.Interactive
+	return r.ownerIsAlone() && r.settings.Policy == pbs.MLFQ && c.rank >= ordinary && !c.job.Spec.Interactive && c.job.Promise == nil
 }
 
 func mappable(job *pbs.Job) bool { return job.Spec.Request.ChunkCount() == 1 }

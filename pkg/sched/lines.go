@@ -84,7 +84,8 @@ func newLines(paths paths, byPath bool) lines {
 
 func (ls *lines) keyOf(job *pbs.Job) lineKey {
 	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, mayBeTried: mayBeTried(job)}
-	key.inFlow = ls.byPath && ls.paths[job.ID] > 0
+	// After qorder, the owner has said where the job stands.
+	key.inFlow = ls.byPath && ls.paths[job.ID] > 0 && job.ListedAs == 0
 	if job.OrderedAs != nil {
 		key.orderedAs = *job.OrderedAs
 	}

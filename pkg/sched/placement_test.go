@@ -338,3 +338,13 @@ func BenchmarkPlacement(b *testing.B) {
 		})
 	}
 }
+
+func TestScatterInShortRunsDoesNotHideALargeDifference(t *testing.T) {
+	w := newWorld(t, nil, 1, 1)
+	var jobs []pbs.JobID
+	for run, seconds := range []int{60, 1, 20, 1} {
+		jobs = append(jobs, w.addProgram(statetest.Alice, "solve", seconds))
+		w.runUntil(1000 * (run + 1))
+	}
+	w.expectWhere("n1 n2 n2 n2", jobs...)
+}
