@@ -18,6 +18,9 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    misspell:
+      # The mapper is so spelt in the literature.
+      ignore-rules: [sufferage]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -14,7 +14,7 @@ import (
 func gzipped(text string) string {
 	var packed bytes.Buffer
 	zipper := gzip.NewWriter(&packed)
-	zipper.Write([]byte(text))
+	_, _ = zipper.Write([]byte(text)) // a buffer takes everything
 	zipper.Close()
 	return packed.String()
 }
