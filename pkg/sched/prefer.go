@@ -88,22 +88,40 @@ func (r *round) usualOrder() []*state.Host {
 
 // preferred is the nodes in the order in which they suit a job.
 func (r *round) preferred(affinities []predict.Affinity) []*state.Host {
-	order := r.fastestFirst()
-	speeds := map[*state.Host]pbs.Speed{}
+	type rated struct {
+		host  *state.Host
+		speed pbs.Speed
+	}
+	better := func(a, b rated) int {
+		return cmp.Or(cmp.Compare(b.host.Priority, a.host.Priority), cmp.Compare(b.speed, a.speed))
+	}
+	var special []rated
 	for _, affinity := range affinities {
-		host := r.state.Host(affinity.Node)
-		if host == nil || affinity.Speed == pbs.OrdinarySpeed {
+		if host := r.state.Host(affinity.Node); host != nil && affinity.Speed != pbs.OrdinarySpeed {
+			special = append(special, rated{host, r.state.SpeedNow(host).Times(affinity.Speed)})
+		}
+	}
+	usual := r.fastestFirst()
+	if special == nil {
+		return usual
+	}
+	slices.SortStableFunc(special, better)
+	order, rest := make([]*state.Host, 0, len(usual)), special
+	var next rated
+	for _, host := range usual {
+		if slices.ContainsFunc(special, func(s rated) bool { return s.host == host }) {
 			continue
 		}
-		speed := r.state.SpeedNow(host).Times(affinity.Speed)
-		order = slices.DeleteFunc(slices.Clone(order), func(other *state.Host) bool { return other == host })
-		at := slices.IndexFunc(order, func(other *state.Host) bool {
-			return cmp.Or(cmp.Compare(other.Priority, host.Priority), cmp.Compare(cmp.Or(speeds[other], r.state.SpeedNow(other)), speed)) < 0
-		})
-		if at < 0 {
-			at = len(order)
+		if next.host = host; next.speed == 0 || !r.state.EqualNodes() {
+			next.speed = r.state.SpeedNow(host)
 		}
-		order, speeds[host] = slices.Insert(order, at, host), speed
+		for ; len(rest) > 0 && better(rest[0], next) < 0; rest = rest[1:] {
+			order = append(order, rest[0].host)
+		}
+		order = append(order, host)
+	}
+	for _, last := range rest {
+		order = append(order, last.host)
 	}
 	return order
 }
