@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -168,4 +171,33 @@ func TestAMappedUserSeesAPeersLoadAndOnlyTheirOwnJobs(t *testing.T) {
 		unmapped.refuses(pbs.ErrUnauthorized.ExitStatus(), "has no account for user daemon", program, args...)
 	}
 	home.refuses(pbs.ErrUnauthorized.ExitStatus(), "only the operators of away", "pbsnodes", "-o", "-s", "away", "node1")
+}
+
+func TestAPeerComesBackFromRemovalAndFromABackupAtAnotherAddress(t *testing.T) {
+	l := startLender(t, "daemon:daemon")
+	id := l.user.sh(until("go") + "; exit 3")
+	l.user.await(id, "R")
+	guest := strings.TrimSpace(l.b.run("qselect", "-s", "R"))
+	l.b.run("pbsserver", "peer", "remove", "--force", "a")
+	l.a.touch("go")
+	l.b.finish(guest, 3)
+	equal(t, "the state at home while it is shut out", l.user.job(id)["job_state"], "R")
+	l.b.run("pbsserver", "peer", "approve", "a", l.a.peers().Self.Fingerprint)
+	equal(t, "run_count", l.user.finish(id, 3)["run_count"], "1")
+
+	l.b.qmgr("set peer a users = daemon:daemon")
+	backup, folder := filepath.Join(l.b.work, "backup"), filepath.Join(l.b.dir, "server1")
+	l.b.run("pbsserver", "backup", backup)
+	l.b.stop()
+	l.a.run("pbsserver", "peer", "rotate")
+	address, err := link.FreeLoopbackAddress()
+	must(t, errors.Join(err, os.RemoveAll(folder)))
+	l.b.run("pbsserver", "restore", backup, "--dir", folder, "--name", "server1", "--address", address)
+	l.b.start()
+	l.b.setCPUs(5)
+	l.a.awaitCPUs("b", 5)
+	equal(t, "where the next job ran", l.user.finish(l.user.sh("true"), 0)["exec_server"], "b")
+	l.a.awaitLink("b")
+	l.a.touch("unblock")
+	l.user.finish(l.blocker, 0)
 }
