@@ -88,6 +88,9 @@ func TestALentJobKeepsItsIDAndAnswersToItsHome(t *testing.T) {
 			equal(t, "qpeek", l.user.run("qpeek", id), "up\n")
 			l.user.run("qsig", "-s", "USR1", id)
 			l.user.awaitFile("loop", "got")
+			l.user.run("qmsg", "-E", "hello", id)
+			contains(t, "the errors", l.user.run("qpeek", "-e", id), "hello")
+			l.user.refuses(168, "only that site can enter it", "qshell", id)
 			l.a.refuses(168, "only that site can give it more time", "qalter", "-l", "walltime=2:00:00", id)
 			l.user.run("qalter", "-l", "walltime=0:30:00", id)
 			l.b.eventually("b has the new walltime", func() bool { return l.b.job(id)["Resource_List.walltime"] == "00:30:00" })
@@ -110,6 +113,7 @@ func TestALentJobKeepsItsIDAndAnswersToItsHome(t *testing.T) {
 		},
 		"stays where it must": func(t *testing.T, l lender) {
 			kept, secret := l.user.sh("true", "-W", "peer=False"), l.user.sh("true", "-V")
+			l.user.awaitComment(l.user.sh("true", "-k", "oe"), "its output is not on the submit host")
 			stranger := l.a.as("bin").sh("true")
 			l.user.awaitComment(kept, "no peer may take it, as it says -W peer=False")
 			l.user.awaitComment(secret, "-V may carry secrets")
@@ -148,8 +152,11 @@ func TestJobsGoToThePeerThatCanRunThem(t *testing.T) {
 	for _, id := range []string{l.user.sh("true", "-q", "workq@b"), l.user.sh("true", "-q", "far"), moved} {
 		equal(t, "exec_server of "+id, l.user.finish(id, 0)["exec_server"], "b")
 	}
+	l.b.qmgr("create queue guests queue_type = Execution, enabled = True, started = True, from_route_only = True, acl_host_enable = True, acl_hosts = a", "set peer a queue = guests")
+	l.user.finish(l.user.sh(`[ $PBS_QUEUE = guests ] && qstat -f $PBS_JOBID | grep -q "peer_origin = $PBS_JOBID"`, "-q", "@b"), 0)
+	l.user.awaitComment(strings.TrimSpace(l.user.run("qsub", "-q", "@b", "--", "/no/such/program")), `peer b: cannot run "/no/such/program"`)
 	astray := l.user.sh("true", "-q", "gpu@b")
-	l.user.awaitComment(astray, "peer b: it takes this site's jobs only in queue workq")
+	l.user.awaitComment(astray, "peer b: it takes this site's jobs only in queue guests")
 	l.user.run("qmove", "workq", astray)
 	equal(t, "exec_server after the move home", l.user.finish(astray, 0)["exec_server"], "")
 }
@@ -198,7 +205,9 @@ func TestFilesTravelOverThePeerLink(t *testing.T) {
 func TestALentJobOutlastsTheServersOfBothSites(t *testing.T) {
 	l := startLender(t, "daemon:bin")
 	id := l.user.sh("echo run; "+until("go"), "-o", "once")
+	quiet := l.user.sh(until("go")+"; exit 5", "-o", "/dev/null", "-e", "/dev/null")
 	l.user.await(id, "R")
+	l.user.await(quiet, "R")
 	l.b.kill("server1")
 	l.a.kill("server1")
 	l.user.await(id, "R")
@@ -206,7 +215,9 @@ func TestALentJobOutlastsTheServersOfBothSites(t *testing.T) {
 	l.a.touch("go")
 	local := l.b.sh("true", "-l", "ncpus=4")
 	l.b.finish(local, 0)
+	l.b.kill("server1")
 	thaw()
+	l.user.finish(quiet, 5)
 	equal(t, "run_count", l.user.finish(id, 0)["run_count"], "1")
 	equal(t, "the output", l.user.read("once"), "run\n")
 
