@@ -34,6 +34,6 @@ settings are made with qmgr (set sched ...).`)
 		daemon.Run(ctx, &api.Client{Conf: found}, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 		return nil
 	}
-	command.AddCommand(tools.Simulate(), tools.Map())
+	command.AddCommand(tools.Simulate(), tools.Map(), tools.Tune())
 	os.Exit(cli.Run(command, os.Args[1:]))
 }

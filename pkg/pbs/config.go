@@ -3,6 +3,8 @@ package pbs
 import (
 	"cmp"
 	"slices"
+
+	"github.com/peerbatch/peerbatch/pkg/fuzzy"
 )
 
 // Config is everything that qmgr sets, apart from nodes. Package confattr
@@ -190,6 +192,8 @@ type Sched struct {
 	// PreemptOrder has the ways to make room for an express job, S (suspend) and
 	// R (requeue), in the order to try them. Empty is "S".
 	PreemptOrder string `json:"preempt_order,omitzero"`
+	// Rules score waiting jobs within a level, under MLFQ.
+	Rules fuzzy.Rules `json:"rules,omitzero"`
 }
 
 // DefaultExpressPriority is the Priority from which a queue's jobs preempt others.

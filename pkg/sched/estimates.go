@@ -154,5 +154,5 @@ func (r *ranking) notesOn(c *candidate) (notes []string) {
 	if r.settings.UsesFairShare() {
 		notes = append(notes, r.state.WhyShare(c.job, r.now))
 	}
-	return notes
+	return append(notes, r.notesOnRules(c)...)
 }

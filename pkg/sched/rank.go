@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 
+	"github.com/peerbatch/peerbatch/pkg/fuzzy"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/predict"
 )
@@ -100,6 +101,8 @@ type ranking struct {
 	history *predict.History
 	// held has the active jobs by owner, once it has been needed.
 	held map[string][]*pbs.Job
+	// grades is what the rules saw of the last job that they scored.
+	grades fuzzy.Grades
 }
 
 func (r *ranking) wakeAt(at pbs.Time) {
@@ -127,6 +130,9 @@ func (r *ranking) waiting(l *line, job *pbs.Job) candidate {
 		cpus, counted = as.CPUs, length(predict.Key{Walltime: as.Walltime, CPUs: as.CPUs}, r.history.Recent(), r.settings.Quanta[0])
 	}
 	c.level, c.weight = r.settings.LevelFor(counted), float64(max(cpus, 1))*float64(counted)
+	if len(r.settings.Rules) > 0 {
+		r.score(&c, cpus, counted)
+	}
 	if r.stand(&c, r.hasAged(job)); c.rank == overdue {
 		c.level = 0
 	}

@@ -72,7 +72,8 @@ func (s *Site) NewCluster(settings ...pbs.Setting) (*Cluster, error) {
 		}
 	}
 	notes, err := c.Manage(pbs.Directive{Verb: pbs.Set, Object: pbs.SchedObject, Settings: settings})
-	if len(notes) > 0 {
+	// Rules are for comparing with the policies that have no use for them.
+	if notes = slices.DeleteFunc(notes, func(note string) bool { return note == confattr.RulesIdle }); len(notes) > 0 {
 		return nil, errors.New(strings.Join(notes, "; "))
 	}
 	return c, err

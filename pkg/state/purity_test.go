@@ -11,7 +11,7 @@ import (
 // whenever they run.
 func TestTheCoreHasNoClockRandomnessOrIO(t *testing.T) {
 	forbidden := []string{"time", "os", "net", "io", "syscall", "sync", "log", "math/rand", "crypto/rand"}
-	for _, dir := range []string{".", "../sched", "../predict", "../fairshare"} {
+	for _, dir := range []string{".", "../sched", "../predict", "../fairshare", "../fuzzy"} {
 		pkg, err := build.ImportDir(dir, 0)
 		if err != nil {
 			t.Fatal(err)

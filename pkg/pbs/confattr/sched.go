@@ -35,7 +35,7 @@ func schedObject() object[pbs.Sched] {
 			{"fair_share", manager, field[sched]{read: readFair, write: writeFair}},
 			{"preempt_queue_prio", manager, amount(func(s *sched) *int { return &s.ExpressPriority }, pbs.KindLong, 0, 1, math.MaxInt32)},
 			{"preempt_order", manager, field[sched]{read: readPreemptOrder, write: writePreemptOrder}},
-		}, slices.Concat(fairShareAttributes(), placementAttributes(), deadlineAttributes())...),
+		}, slices.Concat(fairShareAttributes(), placementAttributes(), deadlineAttributes(), scoringAttributes())...),
 		readOnly: "pbs_version",
 		dropped:  droppedFromSched(),
 	}
@@ -201,5 +201,6 @@ func (e *edit) applyToSched(directive *pbs.Directive) error {
 	case directive.Verb == pbs.Delete:
 		return pbs.ErrInvalidRequest.Because("the scheduler cannot be deleted: to pause it, set server scheduling = False")
 	}
+	defer e.noteIdleRules(new(e.config.Sched))
 	return schedObject().apply(e, &e.config.Sched, directive.Settings)
 }
