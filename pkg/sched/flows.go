@@ -7,7 +7,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/workflow"
 )
 
-// A job of a workflow stands among its owner's jobs as if it had been submitted
+// A job of a workflow stands among its owner's others as if it had been submitted
 // earlier, by a multiple of the longest path from its start to the workflow's
 // end. So the critical path goes first, and yet no stream of new workflows can
 // hold the last job of an old one back for ever.
