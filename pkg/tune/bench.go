@@ -89,7 +89,7 @@ func (b *bench) replayOne(ctx context.Context, site *sim.Site, rules fuzzy.Rules
 		return sample{}, err
 	}
 	waits := sample{Waits: sim.Summarise(results[0].Served())}
-	if jobs := site.Workload.Jobs; waits.Jobs == 0 {
+	if jobs := b.part.Workload.Jobs; waits.Jobs == 0 {
 		return waits, fmt.Errorf("no job from %s to %s could run: %s", jobs[0].ID, jobs[len(jobs)-1].ID, results[0].Dropped)
 	}
 	served := 0
