@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"net/http"
-	"net/url"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
@@ -13,5 +12,5 @@ const PathWhy = "/v1/why/"
 
 // Why tells why a job waits.
 func (c *Client) Why(ctx context.Context, job pbs.Ref) (*pbs.Story, error) {
-	return fetch[pbs.Story](ctx, c, call{method: http.MethodGet, path: PathWhy + url.PathEscape(job.String())})
+	return fetch[pbs.Story](ctx, c, call{method: http.MethodGet, path: PathWhy + job.String()})
 }

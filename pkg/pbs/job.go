@@ -109,6 +109,9 @@ type Job struct {
 	Enqueued Time `json:"enqueued"`
 	Eligible Time `json:"eligible,omitzero"`
 	Modified Time `json:"modified"`
+	// Reshaped is when the owner last changed what the waiting job asks for.
+	// Ageing counts from then, or a placeholder could do the waiting for any job.
+	Reshaped Time `json:"reshaped,omitzero"`
 
 	RunCount int `json:"run_count,omitzero"`
 	// Checkpointed is true once a node has taken a checkpoint of the job.

@@ -137,12 +137,12 @@ func TestTrialRuns(t *testing.T) {
 	w.expectSchedule("old 0-20, crash 20-21, old 21-21, long 21-26, old 26-206, long 206-306, precious 306-307")
 }
 
-func TestALenderGetsItsCPUsBackFromAJobWithoutWalltime(t *testing.T) {
+func TestABorrowerWithoutWalltimeTakesTurnsWithItsLender(t *testing.T) {
 	w := newWorld(t, guarded, 1)
 	w.add(alice, "old", 200)
 	w.runUntil(100)
 	w.add(bob, "new", 100)
-	w.expectSchedule("old 0-100, new 100-148, old 148-248, new 248-300")
+	w.expectSchedule("old 0-100, new 100-148, old 148-196, new 196-244, old 244-296, new 296-300")
 }
 
 func TestHistorySetsTheLevel(t *testing.T) {

@@ -57,7 +57,7 @@ func (f *forecast) next(c candidate) (estimate pbs.Estimate) {
 	}
 	var start pbs.Time
 	var nodes []string
-	if f.state.OnlyRoomLacks(job) && f.state.ReservationOf(job) == nil {
+	if f.state.OnlyRoomLacks(job) {
 		start, nodes = f.earliest(job, from)
 	}
 	if nodes != nil {
@@ -94,7 +94,7 @@ func (p *Planner) Prospect(id pbs.JobID, now pbs.Time, estimates map[pbs.JobID]p
 	prospect := &pbs.Prospect{Policy: p.settings.Policy, Waiting: p.lines.jobs}
 	if wantsToStart(job) {
 		c = r.waiting(p.lines.byKey[p.lines.keyOf(job)], job)
-		prospect.Place = r.placeOf(&c)
+		prospect.Place, prospect.Waiting = r.placeOf(&c), r.rivalsOf(c.line)
 		if job.ID == id || job.Array.Remaining[0].First == id.Index() {
 			prospect.Start, prospect.Nodes = estimates[job.ID].Start, estimates[job.ID].Nodes
 		}
@@ -110,24 +110,55 @@ func (p *Planner) Prospect(id pbs.JobID, now pbs.Time, estimates map[pbs.JobID]p
 	return prospect
 }
 
+// mostRanked bounds the work of placeOf. Beyond it, the rest of a line that is
+// partly ahead is left out.
+const mostRanked = 5000
+
 // placeOf counts from 1. An array counts as one job.
 func (r *ranking) placeOf(c *candidate) int {
-	place := 1
+	place, ranked := 1, 0
+	c.line.jobs.AscendLessThan(c.job, func(*pbs.Job) bool {
+		place++
+		return true
+	})
 	for _, l := range r.lines.byKey {
 		order := byStanding
 		if l.owner == c.line.owner {
 			order = byOwnersWish
 		}
-		l.jobs.Ascend(func(job *pbs.Job) bool {
+		isAhead := func(job *pbs.Job) bool {
 			other := r.waiting(l, job)
-			isAhead := l == c.line && job.ID != c.job.ID || order(&other, c) < 0
-			if isAhead {
+			return order(&other, c) < 0
+		}
+		switch last, _ := l.jobs.Max(); {
+		case l == c.line || !competes(l, c.line) || !isAhead(l.first):
+		case isAhead(last):
+			place += l.jobs.Len()
+		default:
+			l.jobs.Ascend(func(job *pbs.Job) bool {
+				if ranked++; ranked > mostRanked || !isAhead(job) {
+					return false
+				}
 				place++
-			}
-			return isAhead
-		})
+				return true
+			})
+		}
 	}
 	return place
+}
+
+// competes is false between a reservation's jobs and all others.
+func competes(a, b *line) bool {
+	return !a.queue.Reserved && !b.queue.Reserved || a.first.Queue == b.first.Queue
+}
+
+func (r *ranking) rivalsOf(own *line) (count int) {
+	for _, l := range r.lines.byKey {
+		if competes(l, own) {
+			count += l.jobs.Len()
+		}
+	}
+	return count
 }
 
 func (r *ranking) notesOn(c *candidate) (notes []string) {
@@ -143,8 +174,8 @@ func (r *ranking) notesOn(c *candidate) (notes []string) {
 	case overSoftLimit:
 		notes = append(notes, "it goes last, and gives way to others: "+r.state.WhySoftLimit(c.job))
 	}
-	if run := c.job.Run; run != nil && run.Suspension != nil && run.Suspension.Due != 0 {
-		notes = append(notes, "it gets its CPUs back in "+run.Suspension.Due.Since(r.now).String()+" at the latest")
+	if run := c.job.Run; run != nil && run.Suspension != nil && run.Suspension.Due > r.now && run.Suspension.Due.Since(r.now) < pbs.OpenEnded/2 {
+		notes = append(notes, "it is due to get its CPUs back within "+run.Suspension.Due.Since(r.now).String())
 	} else if run != nil && run.Trial > 0 {
 		notes = append(notes, "this is a trial run: it is requeued if it lasts longer than "+run.Trial.String())
 	}

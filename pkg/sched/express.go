@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/state"
@@ -15,7 +16,8 @@ func (r *round) preemptOrder() string { return cmp.Or(r.settings.PreemptOrder, "
 func (r *round) requeueFor(c *candidate, job *pbs.Job) bool {
 	leaving := map[pbs.RunID]bool{}
 	fitting := state.Fitting{Gone: func(other *pbs.Job) bool { return other.Run.Ending() || leaving[other.Run.ID] }}
-	if r.place(job, fitting) != nil {
+	if nodes := r.place(job, fitting); nodes != nil {
+		r.keepRoom(job, nodes)
 		return true
 	}
 	victims := slices.DeleteFunc(slices.Collect(r.state.Active()), func(other *pbs.Job) bool {
@@ -29,12 +31,7 @@ func (r *round) requeueFor(c *candidate, job *pbs.Job) bool {
 		}
 		return r.place(job, fitting)
 	}
-	enough, _ := slices.BinarySearchFunc(victims, 0, func(last *pbs.Job, _ int) int {
-		if leave(victims[:slices.Index(victims, last)+1]) != nil {
-			return +1
-		}
-		return -1
-	})
+	enough := sort.Search(len(victims), func(last int) bool { return leave(victims[:last+1]) != nil })
 	if enough == len(victims) {
 		return false
 	}
@@ -50,5 +47,13 @@ func (r *round) requeueFor(c *candidate, job *pbs.Job) bool {
 			r.take(state.Step{Kind: state.RequeueJob, Job: victim.ID, Reason: "express job " + job.ID.At(r.config.Name) + " in queue " + c.queue.Name + " needs its place"})
 		}
 	}
+	r.keepRoom(job, r.state.Fit(job, fitting))
 	return true
+}
+
+// keepRoom keeps others out of the place that victims leave one by one.
+func (r *round) keepRoom(job *pbs.Job, nodes []string) {
+	r.state.Pencil(job, nodes, pbs.Period{From: r.now, To: r.now.Add(job.Spec.Request.Longest())})
+	r.madeRoomFor = job
+	r.holdups = append(r.holdups, Holdup{Job: job.ID, Start: r.now})
 }

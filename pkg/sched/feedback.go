@@ -16,6 +16,7 @@ import (
 //   - each victim is below the top level, and at least twice as long;
 //   - it has been suspended no longer than it has run, and will in all be so no
 //     longer than the ageing time;
+//   - the newcomer's walltime is within what is left of the victim's;
 //   - its later end puts off no protected start;
 //   - the victims' CPUs that the newcomer leaves idle are worth little;
 //   - no node gets more suspended CPUs than it has, and all fit in memory.
@@ -103,7 +104,7 @@ func (r *round) lendersFor(c *candidate, l loan) []lender {
 func (r *round) fullLoan(c *candidate) loan {
 	switch walltime := c.line.walltime; {
 	case walltime == 0 && c.level == 0:
-		// If it sinks to the last level it is suspended in turn, beneath one job.
+		// If it sinks to the last level it takes turns with its lender: see overstayers.
 		return loan{lasts: r.settings.AllQuanta(), length: c.length, single: true}
 	case r.settings.Ageing > 0 && walltime > r.settings.Ageing:
 	case r.settings.TrialRun > 0 && walltime > longestBesideTrials*r.settings.AllQuanta():
@@ -123,6 +124,9 @@ func (r *round) mayLend(job *pbs.Job, c *candidate, l loan) bool {
 	}
 	// A start that waits for a job without a walltime has no time to keep.
 	end, timed := state.LatestEnd(job), job.Spec.Request.Walltime() > 0
+	if timed && (!l.trial && l.lasts > end.Since(r.now) || r.state.PoolsBookedDuring(job, pbs.Period{From: end, To: end.Add(l.lasts)})) {
+		return false
+	}
 	for host, cpus := range r.state.Footing(job) {
 		if host.HasSuspended() && suspendedCPUs(host)+cpus > host.CPUs() || timed && host.BookedDuring(pbs.Period{From: end, To: end.Add(l.lasts)}) {
 			return false

@@ -38,7 +38,7 @@ func (p *Planner) clock(job *pbs.Job, now pbs.Time) pbs.Duration {
 
 // waitingSince is when a job that is not running last began to wait at its level.
 func waitingSince(job *pbs.Job) pbs.Time {
-	since := job.Eligible
+	since := max(job.Eligible, job.Reshaped)
 	if job.Run != nil {
 		since = job.Run.Suspension.Since
 	}

@@ -35,6 +35,7 @@ type line struct {
 	queue    *pbs.Queue
 	cpus     int64
 	walltime pbs.Duration
+	kind     string
 	// place is the line's index among its owner's.
 	place int
 	guess guess
@@ -110,7 +111,7 @@ func (ls *lines) add(job *pbs.Job, config *pbs.Config) {
 		}
 		l = &line{
 			key: key, owner: o, place: len(o.lines), jobs: btree.NewWithFreeListG(treeDegree, less, ls.spare),
-			queue: config.Queue(job.Queue), cpus: request.List.N(pbs.ResCPUs), walltime: request.Walltime(),
+			queue: config.Queue(job.Queue), cpus: request.List.N(pbs.ResCPUs), walltime: request.Walltime(), kind: kindOf(job, config),
 		}
 		ls.byKey[key], o.lines = l, append(o.lines, l)
 	}

@@ -97,7 +97,7 @@ func (r *round) relieveMemory() {
 	}
 	for _, node := range slices.Sorted(maps.Keys(nodes)) {
 		for _, job := range r.state.Host(node).Jobs() {
-			if job.State == pbs.Running && r.frozenForMemory(job, r.state.Host(node)) {
+			if r.suspendable(job) && r.frozenForMemory(job, r.state.Host(node)) {
 				r.take(state.Step{Kind: state.SuspendJob, Job: job.ID, Reason: "node " + node + " is short of memory, and earlier jobs go first"})
 			}
 		}

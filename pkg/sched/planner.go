@@ -144,11 +144,21 @@ func wantsToStart(job *pbs.Job) bool {
 	return job.Array == nil || len(job.Array.Remaining) > 0
 }
 
+// possible leaves out the steps that the server would refuse, again and again.
+func (p *Planner) possible(now pbs.Time, steps []state.Step) []state.Step {
+	if len(steps) > 0 {
+		p.state.Rehearse(now, func(try func(state.Step) error) {
+			steps = slices.DeleteFunc(steps, func(step state.Step) bool { return try(step) != nil })
+		})
+	}
+	return steps
+}
+
 // Plan decides what should happen now.
 func (p *Planner) Plan(now pbs.Time) Decision {
 	p.rankFlows(now)
 	// A change of level reorders the lines, so it gets a round to itself.
-	if steps := p.levelChanges(now); len(steps) > 0 {
+	if steps := p.possible(now, p.levelChanges(now)); len(steps) > 0 {
 		return Decision{Plan: state.Plan{Steps: steps}}
 	}
 	r := &round{ranking: ranking{Planner: p, now: now}}

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"math"
 	"slices"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
@@ -14,8 +15,8 @@ type need struct {
 }
 
 // The jobs of express queues, those within their soft limits, and under
-// mlfq-strict those of higher levels preempt outright: the victim gets no due
-// time, and waits for its turn in the order. See feedback.go for the default policy.
+// mlfq-strict those of higher levels preempt outright: only an express job's victim gets a
+// due time, and the others wait for their turn in the order. See feedback.go for the default policy.
 
 // mayPreempt reports whether any job at all might take another's place.
 func (r *round) mayPreempt() bool {
@@ -23,7 +24,23 @@ func (r *round) mayPreempt() bool {
 }
 
 func (r *round) mightPreempt(c *candidate) bool {
-	return c.rank == express || c.rank != overSoftLimit && r.state.HasSoftLimits() || r.levelsPreempt()
+	return c.rank == express || c.rank != overSoftLimit && r.anyOverSoftLimit(c) || r.levelsPreempt()
+}
+
+// anyOverSoftLimit reports whether jobs over a soft limit have the CPUs that a candidate lacks.
+func (r *round) anyOverSoftLimit(c *candidate) bool {
+	if !r.state.HasSoftLimits() {
+		return false
+	}
+	if r.softCPUs == nil {
+		r.softCPUs = new(int64)
+		for job := range r.state.Active() {
+			if job.State == pbs.Running && r.state.OverSoftLimit(job) {
+				*r.softCPUs += job.Spec.Request.List.N(pbs.ResCPUs)
+			}
+		}
+	}
+	return *r.softCPUs > 0 && *r.softCPUs+r.state.FreeCPUs() >= c.cpus
 }
 
 func (r *round) levelsPreempt() bool {
@@ -171,17 +188,25 @@ func (r *round) suspendFor(c *candidate, job *pbs.Job) bool {
 	if c.rank != express {
 		fitting = r.unpromised(job.Spec.Request.Longest())
 	}
-	nodes, victims := r.placeOver(job, fitting, func(host *state.Host) []victim { return r.outrankedOn(c, host) })
-	if nodes == nil {
-		return false
+	// A victim that is wider than the job would leave CPUs idle, so it is the last resort.
+	for _, widest := range []int64{c.cpus, math.MaxInt64} {
+		nodes, victims := r.placeOver(job, fitting, func(host *state.Host) []victim {
+			return slices.DeleteFunc(r.outrankedOn(c, host), func(v victim) bool { return !r.strict() && v.job.Spec.Request.List.N(pbs.ResCPUs) > widest })
+		})
+		if nodes == nil {
+			continue
+		}
+		step := r.startStep(c, job, nodes, loan{})
+		if step.Victims = victims; c.rank == express {
+			step.Due = r.now.Add(job.Spec.Request.Longest())
+		}
+		return r.take(step)
 	}
-	step := r.startStep(c, job, nodes, loan{})
-	step.Victims = victims
-	return r.take(step)
+	return false
 }
 
 func (r *round) resumeInTurn(c *candidate) {
-	r.resume(c.job, 0, func(host *state.Host) []victim { return r.outrankedOn(c, host) })
+	r.resume(c.job, func(host *state.Host) []victim { return r.outrankedOn(c, host) })
 }
 
 func (r *round) leastDeserving(a, b *pbs.Job) int {

@@ -12,9 +12,39 @@ import (
 // walltimes of running jobs leave room. Jobs behind it may then use whatever
 // does not touch that booking. Each round works this out afresh.
 
-// overdueDepth is how many overdue jobs are protected. There may be more than
-// one, so that a job which waits for a rare resource holds up no other's turn.
-const overdueDepth = 4
+// The first overdue job is protected besides. So are further ones, lest one that
+// waits for a rare resource hold up everybody's turn, but only if they want
+// another kind of thing or its start is far off: each booking hinders borrowing.
+const (
+	overdueInAll    = 16
+	overduePerOwner = 2
+)
+
+// protection is an overdue job's.
+type protection struct {
+	line  *line
+	start pbs.Time
+}
+
+// kindOf is equal for jobs that differ only in how many CPUs and how much memory they want.
+func kindOf(job *pbs.Job, config *pbs.Config) string {
+	kind, request := job.Queue, job.Spec.Request
+	for _, def := range config.Resources {
+		if request.List.N(def.Name) > 0 {
+			kind += " " + def.Name
+		}
+	}
+	for _, chunk := range request.Chunks {
+		for _, resource := range chunk.Resources {
+			if resource.Name == pbs.ResGPUs && resource.N > 0 {
+				kind += " " + resource.Name
+			} else if !resource.Kind.Numeric() {
+				kind += " " + resource.Name + "=" + resource.Text
+			}
+		}
+	}
+	return kind
+}
 
 // Holdup is a job for whose sake others wait, though there is room for them.
 type Holdup struct {
@@ -29,17 +59,30 @@ func (r *round) deservesProtection(c *candidate) bool {
 	if c.line == nil || c.queue.Reserved {
 		return false
 	}
-	if c.rank == overdue && r.protectedOverdue < overdueDepth {
+	if c.rank == overdue && r.mayProtectOverdue(c.line) {
 		return true
 	}
 	depth := cmp.Or(c.queue.BackfillDepth, r.state.Config().Server.BackfillDepth, 1)
 	return r.protected[c.queue] < depth && (!r.strict() || c.rank == express)
 }
 
+func (r *round) mayProtectOverdue(l *line) bool {
+	own := 0
+	for _, other := range r.protectedOverdue {
+		if other.line == l || other.line.kind == l.kind && other.start.Since(r.now) <= r.settings.Ageing {
+			return false
+		}
+		if other.line.owner == l.owner {
+			own++
+		}
+	}
+	return own < overduePerOwner && len(r.protectedOverdue) < overdueInAll
+}
+
 // passOver deals with the first job on the agenda, which has found no room.
 func (r *round) passOver(c *candidate, job *pbs.Job) {
 	r.agenda.drop()
-	if !r.deservesProtection(c) {
+	if r.madeRoomFor == job || !r.deservesProtection(c) {
 		return
 	}
 	// A booking matters only to jobs that could start otherwise.
@@ -72,7 +115,7 @@ func (r *round) protect(c *candidate, job *pbs.Job) bool {
 		r.protected = map[*pbs.Queue]int{}
 	}
 	if r.protected[c.queue]++; c.rank == overdue {
-		r.protectedOverdue++
+		r.protectedOverdue = append(r.protectedOverdue, protection{c.line, start})
 	}
 	r.holdups = append(r.holdups, Holdup{Job: c.job.ID, Start: start})
 	return true

@@ -112,7 +112,7 @@ func (r *ranking) waiting(l *line, job *pbs.Job) candidate {
 	c := candidate{job: job, line: l, queue: l.queue, cpus: l.cpus, weight: 1}
 	if r.settings.Policy != pbs.MLFQ {
 		c.level = r.level(job)
-		r.stand(&c, c.level == 0 && r.hasAged(job))
+		r.stand(&c, r.strict() && c.level == 0 && r.hasAged(job))
 		return c
 	}
 	if l.key.inFlow {
@@ -135,11 +135,27 @@ func (r *ranking) waiting(l *line, job *pbs.Job) candidate {
 
 func (r *ranking) active(job *pbs.Job) candidate {
 	c := candidate{job: job, queue: r.config.Queue(job.Queue), cpus: job.Spec.Request.List.N(pbs.ResCPUs), level: r.level(job), weight: 1}
-	if r.stand(&c, false); job.State == pbs.Suspended && (c.rank == ordinary || c.rank == overShare) && !r.strict() {
+	if r.stand(&c, false); c.rank == overSoftLimit && r.hasLainLong(job) {
+		c.rank = ordinary
+	}
+	if job.State == pbs.Suspended && (c.rank == ordinary || c.rank == overShare) && !r.strict() {
 		// It holds memory meanwhile, and has had its turn in line.
 		c.rank = overdue
 	}
 	return c
+}
+
+// hasLainLong reports whether a job has been suspended for the ageing time in all.
+func (r *ranking) hasLainLong(job *pbs.Job) bool {
+	if job.Run == nil || r.settings.Ageing == 0 {
+		return false
+	}
+	left := r.settings.Ageing - job.Run.Paused
+	if pause := job.Run.Suspension; pause != nil {
+		r.wakeAt(pause.Since.Add(left))
+		left -= r.now.Since(pause.Since)
+	}
+	return left <= 0
 }
 
 func (r *ranking) stand(c *candidate, aged bool) {
@@ -154,27 +170,22 @@ func (r *ranking) stand(c *candidate, aged bool) {
 			c.rank, c.weight = overShare, r.overuse
 		}
 	}
+	if r.state.HasSoftLimits() && r.state.OverSoftLimit(c.job) {
+		// Even a policy without levels must not put it last for ever.
+		c.rank, aged = overSoftLimit, c.line != nil && r.hasAged(c.job)
+	}
 	switch {
 	case r.settings.Express(c.queue):
 		c.rank = express
 	case aged && !r.isWellServed(c):
 		c.rank = overdue
-	case r.state.HasSoftLimits() && r.state.OverSoftLimit(c.job):
-		c.rank = overSoftLimit
 	}
 }
 
 func (r *ranking) hasAged(job *pbs.Job) bool {
-	if r.settings.Ageing == 0 || !r.settings.Policy.HasLevels() {
-		return false
-	}
-	since := waitingSince(job)
-	if job.Array != nil {
-		// An array whose subjobs come and go is not starving.
-		since = max(since, job.Modified)
-	}
-	r.wakeAt(since.Add(r.settings.Ageing))
-	return since.Add(r.settings.Ageing) <= r.now
+	due := waitingSince(job).Add(r.settings.Ageing)
+	r.wakeAt(due)
+	return r.settings.Ageing > 0 && due <= r.now
 }
 
 // isWellServed looks only at earlier jobs, which end in time, so no job starves.
@@ -187,13 +198,13 @@ func (r *ranking) isWellServed(c *candidate) bool {
 	}
 	var cpus int64
 	for _, job := range r.held[c.job.Spec.User()] {
-		if job.ID.Seq < c.job.ID.Seq {
+		if job.ID.Seq <= c.job.ID.Seq {
 			cpus += job.Spec.Request.List.N(pbs.ResCPUs)
 		}
 	}
 	agings := float64(r.now.Since(waitingSince(c.job))) / float64(r.settings.Ageing)
 	part := wellServed + wellServedGrowth*(agings-1)
-	return cpus > 0 && (c.rank == overShare || float64(cpus) >= part*float64(r.state.CPUs()))
+	return cpus > 0 && (c.rank != ordinary || float64(cpus) >= part*float64(r.state.CPUs()))
 }
 
 func (r *ranking) noteHeld(job *pbs.Job) {

@@ -33,7 +33,7 @@ func (r *round) repay() (others []*pbs.Job) {
 		}
 		due := job.Run.Suspension.Due
 		r.wakeAt(due)
-		r.resume(job, due, func(host *state.Host) []victim {
+		r.resume(job, func(host *state.Host) []victim {
 			if due > r.now {
 				return nil
 			}
@@ -43,11 +43,21 @@ func (r *round) repay() (others []*pbs.Job) {
 	return others
 }
 
-// overstayers came to a node while a job was suspended there, and are not about to end.
-func (r *round) overstayers(host *state.Host, lender *pbs.Job) (victims []victim) {
-	pause := lender.Run.Suspension
+// A borrower without a walltime may still be there when its lender is due. The
+// two then take turns, each as long as the younger has run, until the older has
+// been suspended for the ageing time.
+
+// overstayers got CPUs on a node while a job was suspended there, and are not about to end.
+func (r *round) overstayers(host *state.Host, owed *pbs.Job) (victims []victim) {
+	pause := owed.Run.Suspension
+	soon := r.now.Add(pause.Due.Since(pause.Since) / 8)
 	for job, cpus := range host.Tenants {
-		if r.suspendable(job) && job.Run.Started >= pause.Since && state.LatestEnd(job) > max(pause.Due, r.now).Add(pause.Due.Since(pause.Since)/8) && r.active(job).rank != express {
+		run := job.Run
+		switch {
+		case !r.suspendable(job) || max(run.Started, run.Resumed) < pause.Since || state.LatestEnd(job) <= soon:
+		case r.settings.Express(r.config.Queue(job.Queue)):
+		case run.ID < owed.Run.ID && (owed.Spec.Request.Walltime() > 0 || r.settings.Ageing > 0 && run.Paused+r.sliceOf(owed, job) > r.settings.Ageing):
+		default:
 			victims = append(victims, victim{job, cpus})
 		}
 	}
@@ -55,15 +65,15 @@ func (r *round) overstayers(host *state.Host, lender *pbs.Job) (victims []victim
 	return victims
 }
 
-// resume resumes a job, or else promises it its CPUs. With a due time, others
-// may use them while the job has to wait for some anyway.
-func (r *round) resume(job *pbs.Job, due pbs.Time, victimsOn func(*state.Host) []victim) {
+func (r *round) sliceOf(one, other *pbs.Job) pbs.Duration {
+	return max(min(one.Run.Elapsed(r.now), other.Run.Elapsed(r.now)), r.settings.AllQuanta())
+}
+
+// resume resumes a job, or else promises it its CPUs. Others may use them
+// while it has to wait for some anyway.
+func (r *round) resume(job *pbs.Job, victimsOn func(*state.Host) []victim) {
 	if r.state.KeptByReservation(job) {
 		return
-	}
-	if job.Guest != nil {
-		// Another site's job gets its CPUs back when they are free, and suspends nobody.
-		victimsOn = func(*state.Host) []victim { return nil }
 	}
 	needs := make([]need, 0, len(job.Run.Slots))
 	for host, cpus := range r.state.Footing(job) {
@@ -72,20 +82,34 @@ func (r *round) resume(job *pbs.Job, due pbs.Time, victimsOn func(*state.Host) [
 		}
 		needs = append(needs, need{host, cpus})
 	}
-	victims, possible := pickVictims(needs, r.unpromised(job.Spec.Request.Longest()-job.Run.Elapsed(r.now)).SpareCPUs, victimsOn, r.state)
-	if possible && r.take(state.Step{Kind: state.ResumeJob, Job: job.ID, Victims: victims}) {
+	left, due := job.Spec.Request.Longest()-job.Run.Elapsed(r.now), job.Run.Suspension.Due
+	victims, possible := pickVictims(needs, r.unpromised(left).SpareCPUs, victimsOn, r.state)
+	step := state.Step{Kind: state.ResumeJob, Job: job.ID, Victims: victims}
+	if victims != nil && due != 0 && !r.strict() {
+		step.Due = r.now.Add(r.sliceOf(job, r.state.JobOf(victims[0])))
+	}
+	if possible && r.take(step) {
 		return
 	}
 	var back pbs.Time
 	for _, n := range needs {
-		if due > r.now {
-			back = max(back, min(due, n.host.FreeBy(n.cpus)))
-		}
+		back = max(back, r.foreseeable(n.host.FreeBy(n.cpus)))
+	}
+	if due > r.now {
+		back = min(back, due)
 	}
 	for _, n := range needs {
 		r.promise(n, back)
 	}
 	r.holdups = append(r.holdups, Holdup{Job: job.ID})
+}
+
+// foreseeable takes a job without a walltime to end soon, for the sake of one that waits for it.
+func (r *round) foreseeable(end pbs.Time) pbs.Time {
+	if end.Since(r.now) > pbs.OpenEnded/2 {
+		return r.now.Add(r.settings.AllQuanta())
+	}
+	return end
 }
 
 // promises has those of one round, by Host.Number.

@@ -20,9 +20,13 @@ type round struct {
 	// loans counts the searches for lenders.
 	loans         int
 	lendersListed bool
-	// protected counts the protected starts of each queue, and of overdue jobs.
+	// madeRoomFor is the last job for which others are being requeued, if any.
+	madeRoomFor *pbs.Job
+	// softCPUs counts those of running jobs over a soft limit, once it is needed.
+	softCPUs *int64
+	// protected counts the protected starts of each queue.
 	protected        map[*pbs.Queue]int
-	protectedOverdue int
+	protectedOverdue []protection
 	// protectAll books protected starts even if no other job could take their place.
 	protectAll bool
 	// order is the nodes in the order to try them, once some are booked.
@@ -67,7 +71,7 @@ func (r *round) take(step state.Step) bool {
 	for _, run := range step.Victims {
 		// The rest of a victim's CPUs are not for a job that would keep them longer.
 		for host, cpus := range r.state.Footing(r.state.JobOf(run)) {
-			r.promise(need{host, cpus}, step.Due)
+			r.promise(need{host, cpus}, r.foreseeable(step.Due))
 		}
 	}
 	return true
@@ -128,7 +132,10 @@ func (r *round) start(c *candidate, job *pbs.Job) bool {
 			return r.take(r.startStep(c, job, nodes, loan{}))
 		}
 	}
-	return r.mightPreempt(c) && r.preemptFor(c, job) || r.borrow(c, job, r.fullLoan(c)) || r.startOnTrial(c, job)
+	if r.mightPreempt(c) && r.preemptFor(c, job) {
+		return true
+	}
+	return r.madeRoomFor != job && (r.borrow(c, job, r.fullLoan(c)) || r.startOnTrial(c, job))
 }
 
 func (r *round) startStep(c *candidate, job *pbs.Job, nodes []string, l loan) state.Step {

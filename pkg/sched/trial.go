@@ -27,7 +27,7 @@ func (r *round) trialLoan(c *candidate) loan {
 
 // mayBeTried is false for the rest of an array once a subjob has outlived its trial.
 func mayBeTried(job *pbs.Job) bool {
-	return job.RunCount == 0 && state.Rerunnable(job) && (job.Array == nil || job.Array.Requeued == 0)
+	return job.RunCount == 0 && state.Rerunnable(job) && !job.Spec.ReserveAtStart && job.Promise == nil && (job.Array == nil || job.Array.Requeued == 0)
 }
 
 func (r *round) startOnTrial(c *candidate, job *pbs.Job) bool {

@@ -81,7 +81,7 @@ func (d *describer) status(job *pbs.Job, withEnvironment bool) *pbs.JobStatus {
 		status.Run = nil
 	}
 	if job.State == pbs.Queued || job.State == pbs.Begun {
-		status.Estimate = d.scheduler.estimate(job.ID)
+		status.Estimate = d.estimateOf(job)
 	}
 	if d.caller.Role < pbs.OperatorRole {
 		status.Spec = withoutInvisible(status.Spec, d.view.Config())

@@ -63,9 +63,22 @@ func (d *describer) story(job *pbs.Job, prospect *pbs.Prospect) *pbs.Story {
 		return story
 	}
 	if d.view.Config().Queue(job.Queue).Type == pbs.ExecutionQueue {
-		story.Lacks = d.view.Lacks(job, d.now, d.maySee)
+		story.Lacks = slices.DeleteFunc(d.view.Lacks(job, d.now, d.maySee), func(lack pbs.Lack) bool {
+			def, _ := d.view.Config().Resource(lack.What)
+			return def.Invisible() && d.caller.Role < pbs.OperatorRole
+		})
 	}
 	return story
+}
+
+// estimateOf gives an array's estimate to its next subjob too.
+func (d *describer) estimateOf(job *pbs.Job) *pbs.Estimate {
+	if job.ID.IsSubjob() {
+		if array := d.view.Job(job.ID.Parent()); array != nil && len(array.Array.Remaining) > 0 && array.Array.Remaining[0].First == job.ID.Index() {
+			return d.scheduler.estimate(array.ID)
+		}
+	}
+	return d.scheduler.estimate(job.ID)
 }
 
 // whyHeldUp explains a job for which the ledger has room.
@@ -85,6 +98,8 @@ func (d *describer) whyHeldUp(job *pbs.Job) string {
 	other := d.view.Job(holdup.Job)
 	id, cpus := other.ID.At(d.view.Config().Name), other.Spec.Request.List.N(pbs.ResCPUs)
 	switch left := holdup.Start.Since(d.now); {
+	case !d.maySee(other):
+		return "The free resources are kept for a job ahead of this one"
 	case state.Resumable(other):
 		return fmt.Sprintf("The free CPUs are kept for suspended job %s, which needs %d to resume", id, cpus)
 	case d.view.Config().Sched.Policy == pbs.FCFS && other.Queue == job.Queue:

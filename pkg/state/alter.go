@@ -107,6 +107,11 @@ func (a *acting) withSettings(job *pbs.Job, settings []pbs.Setting) (*pbs.Job, e
 	if err := cmp.Or(spec.AddLandmarks(a.action.Alter.Landmarks), checkRedirection(a.caller, old, spec)); err != nil {
 		return nil, err
 	}
+	if spec.NotRerunnable && !old.NotRerunnable {
+		if err := a.checkNoTrials(job); err != nil {
+			return nil, err
+		}
+	}
 	job = edit(job)
 	job.Spec = spec
 	queue := a.config.Queue(job.Queue)
@@ -139,9 +144,19 @@ func (a *acting) withSettings(job *pbs.Job, settings []pbs.Setting) (*pbs.Job, e
 		}
 	}
 	if counted := spec.Request != old.Request || spec.Group() != old.Group() || spec.Project != old.Project; counted && !privileged && !underWay(job) {
+		job.Reshaped = a.now
 		return job, a.checkRoom(job)
 	}
 	return job, nil
+}
+
+func (a *acting) checkNoTrials(job *pbs.Job) (err error) {
+	if job.Array != nil {
+		for _, subjob := range a.subjobs(job.ID) {
+			err = cmp.Or(err, checkNoTrial(subjob))
+		}
+	}
+	return cmp.Or(err, checkNoTrial(job))
 }
 
 // retimed takes only the limits that were named from a running job's new

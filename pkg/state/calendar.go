@@ -321,3 +321,9 @@ func (h *Host) Tenants(yield func(*pbs.Job, int64) bool) {
 		}
 	}
 }
+
+// PoolsBookedDuring reports whether a pool that an active job draws on is booked at some time in the period.
+func (s *State) PoolsBookedDuring(job *pbs.Job, period pbs.Period) bool {
+	t := s.calendar.tenancies[job.Run.ID]
+	return slices.ContainsFunc(t.stays[len(t.hosts):], func(s stay) bool { return s.lane.BookedDuring(period) })
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 )
@@ -34,7 +35,11 @@ func (s *State) Lacks(job *pbs.Job, now pbs.Time, visible func(*pbs.Job) bool) [
 		counted := slices.DeleteFunc(slices.Collect(s.Active()), func(other *pbs.Job) bool {
 			return over.queue != "" && s.meters.queueOf(other.Queue) != over.queue || over.entity.Of(other.Spec) != over.who
 		})
-		add(cmp.Or(over.resource, "jobs"), over.String(), over.resource, counted)
+		amounts := over.String()
+		if _, numbers, found := strings.Cut(amounts, over.resource+" ("); over.pool && found {
+			amounts = "(" + numbers + " in the pool of " + over.scope()
+		}
+		add(cmp.Or(over.resource, "jobs"), amounts, over.resource, counted)
 	}
 	if s.barredByReservation(job) != "" {
 		return lacks

@@ -19,7 +19,9 @@ func (a *acting) move(job *pbs.Job) error {
 	if err != nil {
 		return err
 	}
-	moved.Ticket = a.newTicket()
+	if moved.Ticket = a.newTicket(); a.caller.Role < pbs.OperatorRole {
+		moved.Reshaped = a.now
+	}
 	a.trace(moved, byServer, "Job moved to queue %s at request of %s", queueOf(moved), a.caller)
 	a.putMoved(moved)
 	return nil

@@ -139,11 +139,23 @@ func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
 	return nil
 }
 
+// checkNoTrial refuses what would not outlast a trial run.
+func checkNoTrial(job *pbs.Job) error {
+	if job.State.Active() && job.Run.Trial > 0 {
+		return pbs.ErrBadState.Because("it is on a trial run of %s, after which it is requeued: try again then, or qdel it", job.Run.Trial)
+	}
+	return nil
+}
+
 // Rerunnable reports whether a job may be stopped and started again from the top.
 func Rerunnable(job *pbs.Job) bool { return !job.Spec.NotRerunnable && !job.Spec.Interactive }
 
 func (s *State) evict(job *pbs.Job, why string) error {
-	if !job.State.Active() || job.Run.Ending() || job.Away() || !Rerunnable(job) || s.ReservationOf(job) != nil || job.Promise != nil {
+	if !job.State.Active() || job.Run.Ending() || job.Away() {
+		return errJobChanged
+	}
+	// A trial ends whatever has become of the job since.
+	if job.Run.Trial == 0 && (!Rerunnable(job) || s.ReservationOf(job) != nil || job.Promise != nil) {
 		return errJobChanged
 	}
 	job = edit(job)

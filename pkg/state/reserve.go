@@ -411,6 +411,9 @@ func (v *reserving) draftFromRun(*pbs.Verdict) error {
 	if err := v.adoptJob(*v.order.RunningJob, pbs.Running); err != nil {
 		return err
 	}
+	if err := checkNoTrial(v.job); err != nil {
+		return err
+	}
 	run, period := v.job.Run, pbs.Period{From: v.now, To: LatestEnd(v.job)}
 	o := pbs.Occurrence{Period: period, Nodes: run.Nodes()}
 	if run.Parts != nil || slices.ContainsFunc(run.Slots, func(slot pbs.Slot) bool { return slot.Released }) {

@@ -77,14 +77,14 @@ func tell(out *bufio.Writer, story *pbs.Story, now pbs.Time) {
 			say(strings.Repeat("Held by", 1-min(number, 1)), "%s (%s) has %s, %s", holder.ID, holder.Owner, holder.Amount, until)
 		}
 		if more := lack.HolderCount - len(lack.Holders); more > 0 {
-			say(strings.Repeat("Held by", 1-min(len(lack.Holders), 1)), "%d other jobs", more)
+			say(strings.Repeat("Held by", 1-min(len(lack.Holders), 1)), "%d more", more)
 		}
 	}
 }
 
 func tellProspect(say func(topic, format string, args ...any), p *pbs.Prospect, now pbs.Time) {
 	if p.Levels > 0 {
-		say("Level", "%d, of 0 (served first) to %d", p.Level, p.Levels-1)
+		say("Level", "%d; level 0 is served first, and level %d last", p.Level, p.Levels-1)
 	}
 	if p.Place > 0 {
 		say("Place", "%d of %d in line, under policy %s", p.Place, p.Waiting, p.Policy)

@@ -92,6 +92,10 @@ func droppedFromSched() []dropped {
 	return []dropped{
 		{ownOrder, `preempt_prio preempt_sort job_sort_formula_threshold opt_backfill_fuzzy
 			sched_preempt_enforce_resumption preempt_targets_enable`},
+		{"set sched policy = fcfs keeps to the order of arrival, and easy backfills around it", "strict_ordering backfill by_queue round_robin"},
+		{"express queues always preempt, and set sched suspension says whether short jobs do", "preemptive_sched"},
+		{"set sched ageing says when a waiting job goes first", "help_starving_jobs max_starve"},
+		{ownOrder, "job_sort_key job_sort_formula"},
 		{"there are no placement sets", "do_not_span_psets only_explicit_psets"},
 		{noPolling, `scheduler_iteration sched_cycle_length throughput_mode job_run_wait attr_update_period
 			server_dyn_res_alarm`},

@@ -21,6 +21,10 @@ const maxQuanta = 15
 func schedObject() object[pbs.Sched] {
 	type sched = pbs.Sched
 	ageing := span(func(s *sched) *pbs.Duration { return &s.Ageing }, pbs.DefaultSched().Ageing)
+	express := amount(func(s *sched) *int { return &s.ExpressPriority }, pbs.KindLong, 0, 1, math.MaxInt32)
+	express.read = func(s *sched) []pbs.Attribute {
+		return one(pbs.Long(int64(cmp.Or(s.ExpressPriority, pbs.DefaultExpressPriority))))
+	}
 	trial := span(func(s *sched) *pbs.Duration { return &s.TrialRun }, 0)
 	return object[sched]{
 		kind: pbs.SchedObject,
@@ -33,7 +37,7 @@ func schedObject() object[pbs.Sched] {
 			{"trial_run", manager, trial.unless(func(s *sched) bool { return s.TrialRun == 0 })},
 			{"suspension", manager, field[sched]{read: readSuspension, write: writeSuspension}},
 			{"fair_share", manager, field[sched]{read: readFair, write: writeFair}},
-			{"preempt_queue_prio", manager, amount(func(s *sched) *int { return &s.ExpressPriority }, pbs.KindLong, 0, 1, math.MaxInt32)},
+			{"preempt_queue_prio", manager, express},
 			{"preempt_order", manager, field[sched]{read: readPreemptOrder, write: writePreemptOrder}},
 		}, slices.Concat(fairShareAttributes(), placementAttributes(), deadlineAttributes())...),
 		readOnly: "pbs_version",

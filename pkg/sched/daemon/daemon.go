@@ -13,7 +13,10 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/sched"
 )
 
-const longestPause = 50 * time.Millisecond
+const (
+	longestPause = 50 * time.Millisecond
+	refusalPause = time.Second
+)
 
 var errShutdown = errors.New("the server asked for a shutdown")
 
@@ -42,6 +45,8 @@ func Run(ctx context.Context, client *api.Client, log *slog.Logger) {
 type session struct {
 	stream  *api.Stream[sched.FromScheduler, sched.ToScheduler]
 	planner *sched.Planner
+	// fruitless is true while nothing has changed since the last plan.
+	fruitless bool
 	// ready is false while a plan is out, and before the mirror is whole.
 	ready   bool
 	alarm   *time.Timer
@@ -101,13 +106,21 @@ func (s *session) absorb(message sched.ToScheduler) {
 	}
 	s.planner.Measure(message.Samples)
 	s.ready = s.ready || message.Ready
+	s.fruitless = s.fruitless && message.Update == nil
 }
 
 func (s *session) plan() {
+	if s.fruitless {
+		// The same plan would be refused again, and each costs a write.
+		s.fruitless = false
+		s.alarm.Reset(refusalPause)
+		return
+	}
 	decision := s.planner.Plan(pbs.TimeOf(time.Now()))
 	var message sched.FromScheduler
 	if len(decision.Plan.Steps) > 0 {
 		message.Plan, s.ready = &decision.Plan, false
+		s.fruitless = true
 	}
 	if !slices.Equal(decision.Holdups, s.holdups) {
 		s.holdups = append([]sched.Holdup{}, decision.Holdups...)

@@ -45,7 +45,7 @@ func (o *outlook) due() (at time.Time, ever bool) {
 	return o.last.Add(staleAfter), len(o.told) > 0
 }
 
-// look adds changed estimates, and the answers to all questions, to a message.
+// look adds changed estimates, and answers, to a message.
 func (o *outlook) look(planner *sched.Planner, message *sched.FromScheduler) {
 	began, allowed := time.Now(), routineLook
 	if len(o.questions) > 0 {
@@ -61,8 +61,10 @@ func (o *outlook) look(planner *sched.Planner, message *sched.FromScheduler) {
 			break
 		}
 	}
-	for _, job := range slices.Compact(slices.SortedFunc(slices.Values(o.questions), pbs.JobID.Compare)) {
+	for len(o.questions) > 0 && (message.Answers == nil || time.Since(began) < 2*askedLook) {
+		job := o.questions[0]
 		message.Answers = append(message.Answers, sched.Answer{Job: job, Prospect: planner.Prospect(job, now, estimates)})
+		o.questions = slices.DeleteFunc(o.questions, func(asked pbs.JobID) bool { return asked == job })
 	}
 	for job, estimate := range estimates {
 		if old := o.told[job]; old.Start != estimate.Start || !slices.Equal(old.Nodes, estimate.Nodes) {
@@ -73,5 +75,5 @@ func (o *outlook) look(planner *sched.Planner, message *sched.FromScheduler) {
 	for job := range maps.Keys(o.told) {
 		message.Estimates = append(message.Estimates, pbs.Estimate{Job: job})
 	}
-	*o = outlook{told: estimates, last: time.Now(), took: time.Since(began)}
+	*o = outlook{told: estimates, questions: o.questions, last: time.Now(), took: time.Since(began)}
 }
