@@ -164,7 +164,7 @@ func (r *ranking) rivalsOf(own *line) (count int) {
 func (r *ranking) notesOn(c *candidate) (notes []string) {
 	switch c.rank {
 	case express:
-		notes = append(notes, c.queue.Name+" is an express queue, whose jobs go first and preempt others")
+		notes = append(notes, c.queue.Name+" is an express queue, whose jobs go first; they suspend others only if both fit in memory and neither has a GPU or a whole node")
 	case overdue:
 		if c.line != nil {
 			notes = append(notes, "it has waited for the ageing time, and goes before all but express jobs")

@@ -152,24 +152,19 @@ func (r *round) borrow(c *candidate, job *pbs.Job, l loan) bool {
 	}
 	r.loans++
 	pool = slices.DeleteFunc(slices.Clone(pool), func(v lender) bool { return !r.mayLend(v.job, c, l) })
-	fitting := r.fittingFor(l)
-	need := c.cpus - r.idleCPUs(fitting)
+	need := c.cpus
+	if r.state.FreeCPUs() > 0 {
+		need = max(c.cpus-r.state.UsableCPUs(job, r.fittingFor(l)), 1)
+	}
 	if l.single {
 		pool = slices.DeleteFunc(pool, func(v lender) bool { return v.cpus < need })
 	}
 	// The cheapest by count will not do if a chunk needs several on one node.
-	cheapest, enough := cheapestLenders(pool, max(need, 1))
+	cheapest, enough := cheapestLenders(pool, need)
 	if !enough || !r.worthIt(c, l, cheapest, c.cpus-need) && job.Spec.Request.ChunkCount() == int(c.cpus) {
 		return false
 	}
 	return r.borrowFrom(cheapest, c, job, l) || len(pool) > len(cheapest) && r.borrowFrom(pool, c, job, l)
-}
-
-func (r *round) idleCPUs(fitting state.Fitting) int64 {
-	if r.state.FreeCPUs() == 0 {
-		return 0
-	}
-	return r.state.UsableCPUs(fitting)
 }
 
 // cheapestLenders covers a need greedily.

@@ -67,8 +67,8 @@ func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
 	switch {
 	case c.rank == express && other.rank != express:
 		return true
-	case c.rank != overSoftLimit && other.rank == overSoftLimit && (c.line != nil || !r.strict()):
-		// Under the strict policy, two that have started could take turns by limit and by level for ever.
+	case other.rank == overSoftLimit && c.line != nil && c.rank != overSoftLimit && !r.state.OverSoftLimit(c.job):
+		// Only a start has this right: two jobs that have started could take turns for ever.
 		return true
 	case !r.levelsPreempt() || other.level == 0 || byStanding(c, &other) > 0 || c.level > other.level:
 		return false

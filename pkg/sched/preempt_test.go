@@ -115,3 +115,27 @@ func TestALoanPutsOffNoStartThatWaitsForALicence(t *testing.T) {
 	w.plan()
 	w.Expect("RQ", holder, short)
 }
+
+func TestIdleNodesOfAnotherQueueDoNotStopALoan(t *testing.T) {
+	w := newWorld(t, nil, 4, 64)
+	w.Manage(pbs.Create, pbs.QueueObject, "gpu", "queue_type=Execution")
+	w.Manage(pbs.Set, pbs.NodeObject, "n2", "queue=gpu")
+	long := w.add(alice, "long", 86400, size(4, 86400)...)
+	w.runUntil(4000)
+	short := w.add(bob, "short", 900, size(4, 900)...)
+	w.plan()
+	w.Expect("SR", long, short)
+}
+
+func TestAJobThatHasAgedGetsAQuantum(t *testing.T) {
+	w := newWorld(t, []string{"quanta=20s", "ageing=100s", "fair_share=False"}, 1)
+	w.offTheWire = true
+	for second := 0; second < 115; second += 5 {
+		if w.add(bob, "stream", 5, size(1, 5)...); second == 0 {
+			w.add(alice, "aged", 500, size(1, 500)...)
+		}
+		w.runUntil(second + 4)
+		w.Now = w.Now.Add(pbs.Second)
+	}
+	w.Expect("R", pbs.JobID{Seq: 1})
+}

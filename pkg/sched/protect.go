@@ -121,6 +121,8 @@ func (r *round) protect(c *candidate, job *pbs.Job) bool {
 	return true
 }
 
-func (p *Planner) earliest(job *pbs.Job, from pbs.Time) (pbs.Time, []string) {
-	return p.state.Earliest(job, state.Fitting{From: from, Hosts: p.busiestFirst()})
+// earliest looks from just after the present, when suspended jobs count with
+// the CPUs that they are due to get back.
+func (r *ranking) earliest(job *pbs.Job, from pbs.Time) (pbs.Time, []string) {
+	return r.state.Earliest(job, state.Fitting{From: max(from, r.now+1), Hosts: r.busiestFirst()})
 }

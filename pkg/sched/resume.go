@@ -88,7 +88,9 @@ func (r *round) resume(job *pbs.Job, victimsOn func(*state.Host) []victim) {
 	if victims != nil && due != 0 && !r.strict() {
 		step.Due = r.now.Add(r.sliceOf(job, r.state.JobOf(victims[0])))
 	}
-	if possible && r.take(step) {
+	// Beside a new victim on a node that is short of memory, it would be frozen again at once.
+	frozen := victims != nil && !r.strict() && slices.ContainsFunc(needs, func(n need) bool { return r.shortOfMemory(n.host) })
+	if possible && !frozen && r.take(step) {
 		return
 	}
 	var back pbs.Time

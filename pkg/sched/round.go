@@ -140,8 +140,8 @@ func (r *round) start(c *candidate, job *pbs.Job) bool {
 
 func (r *round) startStep(c *candidate, job *pbs.Job, nodes []string, l loan) state.Step {
 	step := state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes}
-	if level := r.settings.LevelFor(c.length); r.settings.Policy == pbs.MLFQ && level != r.level(job) {
-		step.Enters = new(level)
+	if r.settings.Policy == pbs.MLFQ && c.level != r.level(job) {
+		step.Enters = new(c.level)
 	}
 	if l.trial {
 		step.Trial = l.lasts

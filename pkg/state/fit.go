@@ -315,18 +315,15 @@ func (f *search) holds(nodes []string) bool {
 	return place.Group == "" || slices.ContainsFunc(groupHosts(hosts, place.Group), func(group []*Host) bool { return len(group) == len(hosts) })
 }
 
-// UsableCPUs is how many CPUs are free from now for fitting.Length, whatever the job.
-func (s *State) UsableCPUs(fitting Fitting) (cpus int64) {
-	free, period := make(amounts, len(s.calendar.columns)), pbs.Period{From: s.now, To: s.now.Add(fitting.Length)}
-	for _, host := range s.Hosts() {
-		if host.offeredCPUs() == 0 {
-			continue
+// UsableCPUs is how many CPUs are free on the nodes that have room for a chunk of the job.
+func (s *State) UsableCPUs(job *pbs.Job, fitting Fitting) (cpus int64) {
+	f := s.newSearch(job, fitting)
+	for _, host := range f.Hosts {
+		var most int64
+		for i := 0; i < len(f.demands) && host.offeredCPUs() > 0; i++ {
+			most = max(most, min(f.room(host, &f.demands[i]), int64(f.demands[i].Count))*f.demands[i].takes[cpuColumn])
 		}
-		if host.freeAt(s.now, s.now, free); fitting.SpareCPUs != nil {
-			free[cpuColumn] += fitting.SpareCPUs(host)
-		}
-		host.deductBookings(period, s.now, free)
-		cpus += max(free[cpuColumn], 0)
+		cpus += most
 	}
 	return cpus
 }

@@ -116,6 +116,9 @@ func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 		reason = "Insufficient amount of resource: " + short[0].resource + " " + short[0].amounts
 	}
 	reason += now.reservationNote()
+	if busy := len(slices.DeleteFunc(slices.Clone(allowed), func(h *Host) bool { return !h.Busy() })); job.Spec.Request.Place.Exclusive && busy > 0 && !fitting.Idle {
+		reason += fmt.Sprintf("; the job wants whole nodes, and %d of %d have jobs", busy, len(allowed))
+	}
 	if outOfService := len(slices.DeleteFunc(slices.Clone(allowed), (*Host).InService)); outOfService > 0 {
 		reason += fmt.Sprintf("; %d of %d nodes down or offline", outOfService, len(allowed))
 	}
