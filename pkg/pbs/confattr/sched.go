@@ -39,7 +39,7 @@ func schedObject() object[pbs.Sched] {
 			{"fair_share", manager, field[sched]{read: readFair, write: writeFair}},
 			{"preempt_queue_prio", manager, express},
 			{"preempt_order", manager, field[sched]{read: readPreemptOrder, write: writePreemptOrder}},
-		}, slices.Concat(fairShareAttributes(), placementAttributes(), deadlineAttributes())...),
+		}, slices.Concat(fairShareAttributes(), placementAttributes(), deadlineAttributes(), scoringAttributes())...),
 		readOnly: "pbs_version",
 		dropped:  droppedFromSched(),
 	}
@@ -205,5 +205,6 @@ func (e *edit) applyToSched(directive *pbs.Directive) error {
 	case directive.Verb == pbs.Delete:
 		return pbs.ErrInvalidRequest.Because("the scheduler cannot be deleted: to pause it, set server scheduling = False")
 	}
+	defer e.noteIdleRules(new(e.config.Sched))
 	return schedObject().apply(e, &e.config.Sched, directive.Settings)
 }
