@@ -91,7 +91,7 @@ func (r *round) termsFor(job pbs.Job) state.Terms {
 // atOnce books what the round has left over, which takes no turn from anyone.
 func (r *round) atOnce(job *pbs.Job) []state.Planned {
 	nodes := r.roomNow(job, job.Spec.Deadline.Add(-launchTime))
-	if nodes == nil {
+	if nodes == nil || !r.state.Holds(job, nodes, state.Fitting{Length: bookedLength(job)}) {
 		return nil
 	}
 	plans := []state.Planned{{Job: job.ID, Promise: pbs.Promise{Start: r.now, Nodes: nodes, Estimate: r.state.EstimateOn(job, nodes), Turn: job.Promise.Turn}}}
@@ -236,8 +236,12 @@ func (r *round) firstGap(job *pbs.Job, hosts []*state.Host) (best pbs.Promise) {
 	return best
 }
 
+func bookedLength(job *pbs.Job) pbs.Duration {
+	return new(pbs.Promise).Booking(job.Spec.Request.Walltime()).Length()
+}
+
 func (r *round) gapWithinLimits(job *pbs.Job, from pbs.Time, hosts []*state.Host) (pbs.Time, []string) {
-	length := new(pbs.Promise).Booking(job.Spec.Request.Walltime()).Length()
+	length := bookedLength(job)
 	for {
 		start, nodes := r.state.Earliest(job, state.Fitting{From: from, Length: length, Hosts: hosts})
 		if nodes == nil || start.Since(r.now) > pbs.OpenEnded/2 {

@@ -222,8 +222,10 @@ func (r *round) riskToRun(job *pbs.Job) string {
 	return ""
 }
 
-func (r *round) replan(plans ...state.Planned) bool {
-	return len(r.steps) < stepsPerPlan && r.take(state.Step{Kind: state.Replan, Job: plans[0].Job, Plans: plans})
+func (r *round) replan(plans ...state.Planned) {
+	if len(r.steps) < stepsPerPlan {
+		r.take(state.Step{Kind: state.Replan, Job: plans[0].Job, Plans: plans})
+	}
 }
 
 // hurryBefore lets promises go before a candidate that is behind them in line, or

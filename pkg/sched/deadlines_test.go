@@ -362,7 +362,7 @@ func (w *world) askSparingTheFirst(caller pbs.Caller, seconds, walltime, deadlin
 	}
 	// A job that a limit holds back has no protected start, and its owner's promise may take its room there.
 	if after := firstStart(); w.Config().Sched.Policy == pbs.EASY && before.Start != 0 && after.Start > before.Start && w.Get(before.Job).Spec.Owner != bob.User {
-		w.T.Errorf("promise %s put job %s off by %s", outcome.Job, before.Job, after.Start.Since(before.Start))
+		w.T.Errorf("promise %s on %+v put %+v off to %+v", outcome.Job, w.Get(outcome.Job).Promise, before, after)
 	}
 	return &outcome.Job
 }

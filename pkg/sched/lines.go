@@ -35,6 +35,7 @@ type line struct {
 	queue    *pbs.Queue
 	cpus     int64
 	walltime pbs.Duration
+	kind     string
 	// place is the line's index among its owner's.
 	place int
 	guess guess
@@ -84,7 +85,8 @@ func newLines(paths paths, byPath bool) lines {
 
 func (ls *lines) keyOf(job *pbs.Job) lineKey {
 	key := lineKey{class: state.ClassOf(job), account: job.Spec.Account, level: -1, mayBeTried: mayBeTried(job)}
-	key.inFlow = ls.byPath && ls.paths[job.ID] > 0
+	// After qorder, the owner has said where the job stands.
+	key.inFlow = ls.byPath && ls.paths[job.ID] > 0 && job.ListedAs == 0
 	if job.OrderedAs != nil {
 		key.orderedAs = *job.OrderedAs
 	}
@@ -109,7 +111,7 @@ func (ls *lines) add(job *pbs.Job, config *pbs.Config) {
 		}
 		l = &line{
 			key: key, owner: o, place: len(o.lines), jobs: btree.NewWithFreeListG(treeDegree, less, ls.spare),
-			queue: config.Queue(job.Queue), cpus: request.List.N(pbs.ResCPUs), walltime: request.Walltime(),
+			queue: config.Queue(job.Queue), cpus: request.List.N(pbs.ResCPUs), walltime: request.Walltime(), kind: kindOf(job, config),
 		}
 		ls.byKey[key], o.lines = l, append(o.lines, l)
 	}
