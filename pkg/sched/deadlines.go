@@ -153,14 +153,14 @@ func (r *round) isSound(job *pbs.Job) (sound bool) {
 	return sound
 }
 
-// expectedEnd goes by the shortest like run that lasted longer than the job has so far.
+// expectedEnd is the lower quartile of the like runs that lasted longer than the job has so far.
 // Once it has outlived them all, it is expected to take its walltime. Nothing is
 // hoped of a job without one.
 func (r *round) expectedEnd(job *pbs.Job) pbs.Time {
 	times := r.likelyTimes(job)
 	ran, lasts := job.Run.Elapsed(r.now), job.Spec.Request.Longest()
 	if outlived, _ := slices.BinarySearch(times, ran+1); outlived < len(times) && job.Spec.Request.Walltime() > 0 {
-		lasts = times[outlived]
+		lasts = times[outlived+(len(times)-outlived)/4]
 	}
 	return r.now.Add(lasts - ran)
 }

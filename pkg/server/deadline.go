@@ -19,8 +19,6 @@ import (
 const (
 	// termsPatience outlasts the restart of a scheduler.
 	termsPatience = 15 * time.Second
-	// peerPatience is how long a submission waits to hear that a peer runs the job.
-	peerPatience = 10 * time.Second
 	// mostBids is how often terms are asked for that other commands keep overtaking.
 	mostBids = 3
 )
@@ -188,7 +186,7 @@ func (l *leader) awaitPeer(ctx context.Context, id pbs.JobID, answer *api.Submit
 	w := &waiter{changed: map[uint64]*pbs.Job{}, progress: make(chan struct{}, 1), ended: make(chan struct{}, 1)}
 	l.waiters.add(id.Seq, w)
 	defer l.waiters.remove(id.Seq, w)
-	for patience := time.After(peerPatience); ; {
+	for patience := time.After(state.PeerPatience.Std()); ; {
 		l.store.Read(func(view store.View) {
 			job, _ = view.Find(id.Ref(), "")
 			answer.ID = id.At(view.Config().Name)

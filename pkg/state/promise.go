@@ -300,7 +300,7 @@ func (s *State) putPlan(job *pbs.Job, next pbs.Promise) error {
 		return errNoRoom
 	}
 	next.Exclusive = slices.ContainsFunc(next.Nodes, func(node string) bool { return s.Host(node).ExclusiveFor(job.Spec.Request.Place) })
-	next.Site, next.Warned, job.Promise = cmp.Or(next.Site, old.Site), old.Warned || next.Risk != "", &next
+	next.Site, next.Warned, job.Promise = cmp.Or(next.Site, old.Site), old.Warned || next.Risk != "" && !s.awaitsAnswer(job), &next
 	if next.Risk != "" && old.Risk == "" {
 		s.trace(job, byScheduler, "Deadline at risk: %s", next.Risk)
 	} else if next.Risk == "" && old.Risk != "" {
@@ -314,6 +314,14 @@ func (s *State) putPlan(job *pbs.Job, next pbs.Promise) error {
 		return errNoRoom
 	}
 	return nil
+}
+
+// PeerPatience is how long a submission waits to hear that a peer runs its job.
+const PeerPatience = 10 * pbs.Second
+
+// awaitsAnswer reports whether a job is back from a peer, and about to be refused to its qsub.
+func (s *State) awaitsAnswer(job *pbs.Job) bool {
+	return job.Promise.Site != "" && job.RunCount == 0 && s.now.Since(job.Created) < PeerPatience
 }
 
 // doublyBooked leaves running jobs out, since a plan may count on them to end
