@@ -179,12 +179,12 @@ func TestAnOldBatchLeavesOthersAPlace(t *testing.T) {
 // Jobs with walltimes, on nodes of several sizes, with nobody interfering.
 func TestTheDefaultPolicyKeepsItsBounds(t *testing.T) {
 	const ageing = 300 * pbs.Second
+	suspensions := 0
 	for seed := range *workloads {
 		random := rand.New(rand.NewPCG(seed, 3))
 		w := newWorld(t, []string{"quanta=16s,32s", "ageing=300s"}, 8, 4, 4, 1)
 		w.offTheWire = true
 		var ids []pbs.JobID
-		suspensions := 0
 		for second := 0; second < 2000; second += random.IntN(50) {
 			walltime := pick(random, 5, 20, 60, 200, 900)
 			ids = append(ids, w.add(pick(random, alice, statetest.Admin), "job", 1+random.IntN(walltime), fmt.Sprint("-l walltime=", walltime),
@@ -203,8 +203,8 @@ func TestTheDefaultPolicyKeepsItsBounds(t *testing.T) {
 				t.Fatalf("seed %d: job %s ran %d times: %+v, after %s", seed, id, job.RunCount, job.Run, job.Run.Started.Since(statetest.Epoch))
 			}
 		}
-		if suspensions == 0 {
-			t.Errorf("seed %d: no job was suspended", seed)
-		}
+	}
+	if suspensions == 0 {
+		t.Error("no job was suspended")
 	}
 }

@@ -28,10 +28,31 @@ type guess struct {
 }
 
 func (p *Planner) lengthOf(cached *guess, job *pbs.Job, history *predict.History) pbs.Duration {
-	if cached.spec != job.Spec || cached.version != history.Version() {
-		*cached = guess{job.Spec, history.Version(), length(predict.KeyOf(job.Spec), history.Recent(), p.settings.Quanta[0])}
+	if cached.spec == job.Spec && cached.version == history.Version() {
+		return cached.length
 	}
+	// The end of one job of a batch makes the guesses of all the others stale.
+	key := predict.KeyOf(job.Spec)
+	asked := question{history, history.Version(), key.Application, key.Walltime, key.CPUs}
+	if asked != p.lastAsked.question || p.lastAsked.quantum != p.settings.Quanta[0] {
+		p.lastAsked = answered{asked, p.settings.Quanta[0], length(key, history.Recent(), p.settings.Quanta[0])}
+	}
+	*cached = guess{job.Spec, history.Version(), p.lastAsked.length}
 	return cached.length
+}
+
+// question is all that a length depends on, but for the quantum.
+type question struct {
+	history     *predict.History
+	version     uint64
+	application uint32
+	walltime    pbs.Duration
+	cpus        int64
+}
+
+type answered struct {
+	question
+	quantum, length pbs.Duration
 }
 
 // length lies halfway between the walltime and what the owner's runs suggest. A

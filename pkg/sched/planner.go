@@ -36,6 +36,7 @@ type Planner struct {
 	agenda       agenda
 	spareOrder   []*state.Host
 	spareLenders []lender
+	lastAsked    answered
 	promised     promises
 }
 

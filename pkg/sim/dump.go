@@ -102,3 +102,28 @@ func (s *Site) loadDirective(directive pbs.Directive, path string) (notes []stri
 	}
 	return s.manage(directive)
 }
+
+// sizeNodes gives the nodes of a dump what the log shows them to have, since
+// our own print node leaves out what a node reports by itself.
+func (s *Site) sizeNodes() error {
+	inferred := map[string]pbs.Resources{}
+	for _, node := range s.Workload.Machine.Nodes {
+		inferred[node.Name] = node.Has
+	}
+	unsized := 0
+	for at, node := range s.Machine.Nodes {
+		if host := s.model.state.Host(node.Name); host == nil || host.CPUs() > 0 {
+			continue
+		}
+		unsized++
+		s.Machine.Nodes[at].Has = inferred[node.Name]
+		s.model.addNodes(s.Machine.Nodes[at : at+1])
+	}
+	if s.model.state.CPUs() == 0 {
+		return fmt.Errorf("the nodes %s have no resources_available.ncpus, and the log names none of them: add that to the file, or give --nodes", s.Machine.Source)
+	}
+	if unsized > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("Nodes without ncpus in the dump (%d) get the most that the log's jobs held of each at once.", unsized))
+	}
+	return nil
+}

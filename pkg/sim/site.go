@@ -54,6 +54,8 @@ func NewSite(workload *Workload, setup Setup) (*Site, error) {
 		if err := s.equip(setup.Nodes); err != nil {
 			return nil, err
 		}
+	} else if err := s.sizeNodes(); err != nil {
+		return nil, err
 	}
 	if err := s.openQueues(); err != nil {
 		return nil, err

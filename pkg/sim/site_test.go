@@ -40,6 +40,9 @@ func TestTheSiteDecidesWhichRequestsCount(t *testing.T) {
 			asks: "Resource_List.select=1", schedule: inTurn, says: "1:ncpus=1 (from ",
 			dump: "create node a\nset node a resources_available.ncpus=1\nset node a state=offline\n",
 		},
+		"the log sizes a node that the dump does not": {
+			asks: "Resource_List.select=1", dump: "create node n1\n", schedule: together, says: "Nodes without ncpus in the dump (1)",
+		},
 		"a dump may refuse a job": {asks: "Resource_List.select=1 Resource_List.walltime=2:00", dump: "set server resources_max.walltime=60\n", says: "allows at most 00:01:00"},
 	} {
 		t.Run(name, func(t *testing.T) {
