@@ -71,6 +71,8 @@ type Submitted struct {
 	Warning string `json:"warning,omitzero"`
 	// Job answers a dry run.
 	Job *pbs.JobStatus `json:"job,omitzero"`
+	// Candidates go with Job, if a scheduler answers.
+	Candidates []pbs.ShapeEstimate `json:"candidates,omitzero"`
 	// Defaults, if set, must be applied before submitting again.
 	Defaults *string `json:"defaults,omitzero"`
 }

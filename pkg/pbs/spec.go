@@ -90,6 +90,12 @@ type Spec struct {
 	// Asked is kept so that qalter, qmove and routing can work out Request again.
 	Asked   []Ask    `json:"asked,omitzero"`
 	Request *Request `json:"request"`
+	// Choices is set for a flexible job. Shape is the chosen one, counting from 1,
+	// and Verdicts has an entry for each that was asked for, if a hook has seen them.
+	Choices   *Choices       `json:"choices,omitzero"`
+	Shape     int            `json:"shape,omitzero"`
+	Objective Objective      `json:"objective,omitzero"`
+	Verdicts  []ShapeVerdict `json:"verdicts,omitzero"`
 
 	// Notes says what in the script did not apply.
 	Notes []string `json:"notes,omitzero"`

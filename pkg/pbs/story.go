@@ -5,6 +5,9 @@ type Estimate struct {
 	Job   JobID    `json:"job"`
 	Start Time     `json:"start,omitzero"`
 	Nodes []string `json:"nodes,omitzero"`
+	// Shape and Candidates are for a flexible job. The latter stay with the scheduler until asked for.
+	Shape      int             `json:"shape,omitzero"`
+	Candidates []ShapeEstimate `json:"-"`
 }
 
 // Prospect is what the scheduler alone knows about a job.
@@ -24,6 +27,8 @@ type Prospect struct {
 	Protected bool `json:"protected,omitzero"`
 	// Notes says what else bears on the job's place.
 	Notes []string `json:"notes,omitzero"`
+	// Candidates are for a flexible job, and for a dry run.
+	Candidates []ShapeEstimate `json:"candidates,omitzero"`
 }
 
 // Story is all that is known of why a job waits.

@@ -83,7 +83,7 @@ func (r *round) mayPutOff(c *candidate) bool {
 	return r.ownerIsAlone() && r.settings.Policy == pbs.MLFQ && c.rank >= ordinary && !c.job.Spec.Interactive && c.job.Promise == nil
 }
 
-func mappable(job *pbs.Job) bool { return job.Spec.Request.ChunkCount() == 1 }
+func mappable(job *pbs.Job) bool { return job.Spec.Request.ChunkCount() == 1 && !job.Spec.Flexible() }
 
 // putsOff maps the first job on the agenda with those behind it, if that is due,
 // and reports whether the job lets them go first.

@@ -17,8 +17,7 @@ const mostEstimates = 1000
 func (p *Planner) Estimates(now pbs.Time) iter.Seq[pbs.Estimate] {
 	return func(yield func(pbs.Estimate) bool) {
 		p.state.Rehearse(now, func(func(state.Step) error) {
-			f := &forecast{ranking: ranking{Planner: p, now: now}, from: map[*line]pbs.Time{}, lastStart: map[*pbs.Queue]pbs.Time{}}
-			p.agenda.draw(&f.ranking, nil)
+			f := p.newForecast(now)
 			for range mostEstimates {
 				if first := p.agenda.first(); first == nil || !yield(f.next(*first)) {
 					return
@@ -37,6 +36,12 @@ type forecast struct {
 	subjobs int
 }
 
+func (p *Planner) newForecast(now pbs.Time) *forecast {
+	f := &forecast{ranking: ranking{Planner: p, now: now}, from: map[*line]pbs.Time{}, lastStart: map[*pbs.Queue]pbs.Time{}}
+	p.agenda.draw(&f.ranking, nil)
+	return f
+}
+
 func (f *forecast) next(c candidate) (estimate pbs.Estimate) {
 	job := f.Planner.next(&c)
 	if job == nil {
@@ -50,6 +55,9 @@ func (f *forecast) next(c candidate) (estimate pbs.Estimate) {
 			estimate = pbs.Estimate{Job: c.job.ID, Start: r.Next().From, Nodes: nodes}
 		}
 		return estimate
+	}
+	if job.Spec.Flexible() {
+		return f.nextFlexible(&c, job)
 	}
 	from := f.from[c.line]
 	if f.settings.Policy == pbs.FCFS {
@@ -106,6 +114,9 @@ func (p *Planner) Prospect(id pbs.JobID, now pbs.Time, estimates map[pbs.JobID]p
 		prospect.Level, prospect.Levels = c.level, len(p.settings.Quanta)+1
 	}
 	prospect.Predicted, _ = p.state.RunsOf(job.Spec.User()).Predict(job.Spec)
+	if job.Spec.Flexible() {
+		prospect.Predicted, prospect.Candidates = 0, p.candidatesOf(job, estimates[job.ID])
+	}
 	prospect.Notes = r.notesOn(&c)
 	return prospect
 }

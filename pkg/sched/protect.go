@@ -21,6 +21,8 @@ type Holdup struct {
 	Job pbs.JobID `json:"job"`
 	// Start is 0 for a suspended job.
 	Start pbs.Time `json:"start,omitzero"`
+	// Shape is the one that a flexible job waits for.
+	Shape int `json:"shape,omitzero"`
 	// Prefers, if set, is a busy node that the job itself waits for. It holds up no other.
 	Prefers string `json:"prefers,omitzero"`
 }
@@ -74,7 +76,7 @@ func (r *round) protect(c *candidate, job *pbs.Job) bool {
 	if r.protected[c.queue]++; c.rank == overdue {
 		r.protectedOverdue++
 	}
-	r.holdups = append(r.holdups, Holdup{Job: c.job.ID, Start: start})
+	r.holdups = append(r.holdups, Holdup{Job: c.job.ID, Start: start, Shape: job.Spec.Shape})
 	return true
 }
 

@@ -102,6 +102,8 @@ func (r *round) serve(c *candidate) {
 	switch {
 	case job == nil:
 		r.moveOn(c)
+	case job.Spec.Flexible():
+		r.serveFlexible(c, job)
 	case !r.state.OnlyRoomLacks(job):
 		r.agenda.drop()
 	case r.putsOff(c, job):
@@ -132,7 +134,7 @@ func (r *round) start(c *candidate, job *pbs.Job) bool {
 }
 
 func (r *round) startStep(c *candidate, job *pbs.Job, nodes []string, l loan) state.Step {
-	step := state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes}
+	step := state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes, Shape: job.Spec.Shape}
 	if level := r.settings.LevelFor(c.length); r.settings.Policy == pbs.MLFQ && level != r.level(job) {
 		step.Enters = new(level)
 	}

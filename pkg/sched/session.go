@@ -16,6 +16,8 @@ type ToScheduler struct {
 	Ready bool `json:"ready,omitzero"`
 	// Question asks for an Answer about a job.
 	Question *pbs.JobID `json:"question,omitzero"`
+	// Draft asks for an Answer about the job of a dry run.
+	Draft *pbs.Job `json:"draft,omitzero"`
 	// Shutdown ends the scheduler, with exit status 0.
 	Shutdown bool `json:"shutdown,omitzero"`
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/pbs"
 	"github.com/peerbatch/peerbatch/pkg/pbs/jobattr"
+	"github.com/peerbatch/peerbatch/pkg/pbs/request"
 	"github.com/peerbatch/peerbatch/pkg/peer/handover"
 	"github.com/peerbatch/peerbatch/pkg/state"
 	"github.com/peerbatch/peerbatch/pkg/store"
@@ -196,6 +197,9 @@ func whyUnfit(spec *pbs.Spec, contents map[pbs.Digest][]byte, config *pbs.Config
 	}
 	if !slices.Contains([]string{"", "oe", "eo"}, spec.Join) || len(spec.Landmarks) > pbs.MaxLandmarks || spec.Umask != nil && *spec.Umask&^0o777 != 0 {
 		return "the job's output is not described as qsub would"
+	}
+	if request.IsFlexible(spec.Asked) {
+		return "its shape has not been chosen"
 	}
 	if len(spec.Asked) > jobattr.MaxSettings {
 		return "the job asks for too many resources"

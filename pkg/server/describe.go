@@ -109,7 +109,7 @@ func withoutInvisible(spec *pbs.Spec, config *pbs.Config) *pbs.Spec {
 		if _, has := spec.Request.List.Get(def.Name); has && def.Invisible() {
 			spec = new(*spec)
 			spec.Request = new(*spec.Request)
-			spec.Request.List = spec.Request.List.Without(def.Name)
+			spec.Request.List, spec.Choices = spec.Request.List.Without(def.Name), spec.Choices.Without(def.Name)
 		}
 	}
 	return spec

@@ -25,12 +25,15 @@ func (l *leader) vetSubmission(command *state.Command, config *pbs.Config, dryRu
 	if err != nil {
 		return err
 	}
-	in := newHookInput("submit", caller, &pbs.JobStatus{Job: *job, Server: config.Name, Environment: submit.Environment})
-	in.DryRun = dryRun
+	input := func(status *pbs.JobStatus) *hookInput {
+		in := newHookInput("submit", caller, status)
+		in.DryRun = dryRun
+		return in
+	}
 	patience, cancel := context.WithTimeout(l.running, hookTurnPatience)
 	defer cancel()
-	ruling := l.consult(patience, &config.Server, command.Request, in)
-	switch {
+	ruling := l.vet(patience, vetting{command, config, &pbs.JobStatus{Job: *job, Server: config.Name, Environment: submit.Environment}, &submit.Queue, input})
+	switch submit.Spec.Verdicts = ruling.Verdicts; {
 	case l.running.Err() != nil:
 		return errNotLeading
 	case ruling.Refusal != nil:
@@ -105,9 +108,11 @@ func (l *leader) vetChange(patience context.Context, command *state.Command, con
 	status := &pbs.JobStatus{Job: *future, Server: config.Name, Environment: environment}
 	// Where it runs belongs to the request that it started with.
 	status.Run = nil
-	in := newHookInput(event, command.Caller, status)
-	in.ID = present.ID.At(config.Name)
-	ruling = l.consult(patience, &config.Server, command.Request, in)
+	ruling = l.vet(patience, vetting{command, config, status, command.Act.Move, func(status *pbs.JobStatus) *hookInput {
+		in := newHookInput(event, command.Caller, status)
+		in.ID = present.ID.At(config.Name)
+		return in
+	}})
 	ruling.Seen = state.Fingerprint(present)
 	return ruling, true
 }

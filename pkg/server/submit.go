@@ -43,6 +43,7 @@ func (l *leader) submit(c *call, submission *api.Submission, command *state.Comm
 			return nil, err
 		}
 		if err := l.rehearse(command, submission.DryRun, answer); err != nil || submission.DryRun {
+			answer.Candidates = l.preview(c.Context(), answer.Job)
 			return answer, err
 		}
 		if !l.store.HasRoom(int64(len(submission.Script) + len(submission.Environment))) {
@@ -79,7 +80,7 @@ func (l *leader) rehearse(command *state.Command, dryRun bool, answer *api.Submi
 		if job, err = view.Draft(command.Caller, command.Submit, pbs.TimeOf(time.Now())); err != nil {
 			return
 		}
-		answer.Warning = cmp.Or(job.Comment, warnOf(view, job))
+		answer.Warning = cmp.Or(job.Comment, warnOf(view, job), job.Spec.Choices.Note())
 		if dryRun {
 			answer.Job = &pbs.JobStatus{Job: *job, Server: view.Config().Name, Environment: command.Submit.Environment}
 			answer.Job.Comment = answer.Warning

@@ -71,6 +71,9 @@ func (d *describer) story(job *pbs.Job, prospect *pbs.Prospect) *pbs.Story {
 // whyHeldUp explains a job for which the ledger has room.
 func (d *describer) whyHeldUp(job *pbs.Job) string {
 	holdups := d.scheduler.heldUpBy()
+	if why := whyNotThisShape(job, holdups); why != "" {
+		return why
+	}
 	if at := slices.IndexFunc(holdups, func(h sched.Holdup) bool { return h.Job.Seq == job.ID.Seq && h.Prefers != "" }); at >= 0 {
 		return fmt.Sprintf("Job waits for node %s, which is expected to run it faster than the free ones", holdups[at].Prefers)
 	}
@@ -82,7 +85,7 @@ func (d *describer) whyHeldUp(job *pbs.Job) string {
 	if at := slices.IndexFunc(holdups, func(h sched.Holdup) bool { return d.view.Job(h.Job).Queue == job.Queue }); at >= 0 {
 		holdup = holdups[at]
 	}
-	other := d.view.Job(holdup.Job)
+	other := d.view.Job(holdup.Job).InShape(holdup.Shape)
 	id, cpus := other.ID.At(d.view.Config().Name), other.Spec.Request.List.N(pbs.ResCPUs)
 	switch left := holdup.Start.Since(d.now); {
 	case state.Resumable(other):
@@ -123,6 +126,10 @@ func (p *schedulerSession) explain(stream *schedulerStream, message *sched.FromS
 
 // ask returns nil if no scheduler answers in time.
 func (p *schedulerSession) ask(ctx context.Context, job pbs.JobID) *pbs.Prospect {
+	return p.askWith(ctx, job, sched.ToScheduler{Question: &job})
+}
+
+func (p *schedulerSession) askWith(ctx context.Context, job pbs.JobID, question sched.ToScheduler) *pbs.Prospect {
 	answer := make(chan *pbs.Prospect, 1)
 	p.mu.Lock()
 	if p.stream == nil {
@@ -130,7 +137,7 @@ func (p *schedulerSession) ask(ctx context.Context, job pbs.JobID) *pbs.Prospect
 		return nil
 	}
 	p.asked[job] = append(p.asked[job], answer)
-	p.stream.Send(sched.ToScheduler{Question: &job})
+	p.stream.Send(question)
 	p.mu.Unlock()
 	select {
 	case prospect := <-answer:

@@ -130,9 +130,7 @@ func (c *Cluster) follow(v *visit, job *pbs.Job) {
 	switch {
 	case running && v.since == 0:
 		v.since = c.now
-		if v.Started == 0 {
-			v.Started, v.CPUs = c.now, cpusOf(job)
-		}
+		v.Started, v.CPUs = cmp.Or(v.Started, c.now), cpusOf(job)
 		v.Ran = c.runTime(v, job)
 	case !running && v.since != 0:
 		if c.now > v.since {
@@ -151,7 +149,7 @@ func (c *Cluster) follow(v *visit, job *pbs.Job) {
 
 // runTime is how long a job's run lasts on the nodes that it has got.
 func (c *Cluster) runTime(v *visit, job *pbs.Job) pbs.Duration {
-	length := v.home.workload.Jobs[v.index].Length
+	length := v.home.workload.Jobs[v.index].lengthOn(v.CPUs)
 	if !job.Away() {
 		length = max(c.slowest(job.Run).Takes(length), 1)
 	}
@@ -226,7 +224,7 @@ func (c *Cluster) report(job *pbs.Job) {
 func (c *Cluster) admit() {
 	for jobs := c.workload.Jobs; c.arrived < len(jobs) && jobs[c.arrived].Arrival <= c.now; c.arrived++ {
 		job := &jobs[c.arrived]
-		spec := &pbs.Spec{Name: job.Name, Project: job.Project, Account: job.Account, Asked: job.Asked, Peer: &roaming}
+		spec := &pbs.Spec{Name: job.Name, Project: job.Project, Account: job.Account, Asked: job.Asked, Objective: job.objective(), Peer: &roaming}
 		submit := &state.Submit{Spec: spec, Queue: job.Queue}
 		if why := c.neverRuns(job, submit); why != "" {
 			c.drop(c.arrived, why)

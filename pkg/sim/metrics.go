@@ -92,6 +92,7 @@ type Metrics struct {
 	Recorded Waits `json:"recorded,omitzero"`
 
 	Deadlines *DeadlineMetrics `json:"deadlines,omitzero"`
+	Flexible  *FlexibleMetrics `json:"flexible,omitzero"`
 }
 
 // Span is the first arrival and the last end of the jobs that were served.
@@ -108,7 +109,7 @@ func (r *Result) Span() (first, last pbs.Time) {
 func (r *Result) Metrics() Metrics {
 	first, last := r.Span()
 	m := Metrics{
-		Policy: r.Policy, Waits: Summarise(r.Served()), Recorded: Summarise(r.Recorded()), Deadlines: r.deadlineMetrics(),
+		Policy: r.Policy, Waits: Summarise(r.Served()), Recorded: Summarise(r.Recorded()), Deadlines: r.deadlineMetrics(), Flexible: r.flexibleMetrics(),
 		Makespan: inSeconds(last.Since(first)), DroppedJobs: r.Dropped.Jobs(), Dropped: append(Drops{}, r.Dropped...),
 	}
 	var work float64

@@ -44,6 +44,8 @@ type Job struct {
 	Waited pbs.Duration
 	// Deadline is 0 unless one has been seeded.
 	Deadline pbs.Time
+	// Flex is nil unless the job has been made flexible.
+	Flex *Flex
 }
 
 // Order is who asked for what. Jobs that are alike share one.

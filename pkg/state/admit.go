@@ -139,7 +139,7 @@ func (s *State) fitToQueue(job *pbs.Job, queue *pbs.Queue, privileged bool) (*pb
 	return job, nil
 }
 
-func (s *State) resolve(spec *pbs.Spec, queue *pbs.Queue, privileged bool) (*pbs.Request, error) {
+func (s *State) resolveOne(spec *pbs.Spec, queue *pbs.Queue, privileged bool) (*pbs.Request, error) {
 	queue = s.withHomeRules(queue)
 	context := request.Context{Config: s.withPeersResources(queue), Queue: queue, IsNode: func(name string) bool { return s.Host(name) != nil }}
 	resolved, err := request.Resolve(spec.Asked, context)

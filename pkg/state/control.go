@@ -134,6 +134,7 @@ func (a *acting) runNow(job *pbs.Job) error {
 	if a.config.Queue(job.Queue).Type != pbs.ExecutionQueue {
 		return pbs.ErrBadState.Because("it is in routing queue %s: qmove it first", job.Queue)
 	}
+	job = a.shapedForOperator(job)
 	nodes, err := a.nodesToRunOn(job)
 	if err == nil {
 		err = a.mayStartOn(job, nodes)

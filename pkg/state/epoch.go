@@ -116,7 +116,7 @@ func (s *State) pruneStrays() {
 
 // adopt takes over a run that was started in the gap for a job that waits here.
 func (s *State) adopt(host *Host, run pbs.NotedRun) bool {
-	job := s.unfinishedOrUnstarted(run.Job)
+	job := shapedLike(s.unfinishedOrUnstarted(run.Job), run)
 	if job == nil || !job.Unreconciled || job.State.Active() || job.Array != nil ||
 		len(run.Nodes) != job.Spec.Request.ChunkCount() || run.Nodes[0] != host.Name ||
 		slices.ContainsFunc(run.Nodes, func(name string) bool { return s.Host(name) == nil }) ||

@@ -13,6 +13,8 @@ type Lend struct {
 	Site  string      `json:"site"`
 	Epoch pbs.RunID   `json:"epoch,omitzero"`
 	Jobs  []pbs.JobID `json:"jobs"`
+	// Shapes has those of the flexible jobs, by sequence number.
+	Shapes map[uint64]int `json:"shapes,omitzero"`
 }
 
 // Reclaim is a manager's word that no run lent to the site goes on.
@@ -78,7 +80,10 @@ func (s *State) WhyKept(job *pbs.Job, site string) string {
 func (s *State) lend(order *Lend) {
 	for _, id := range order.Jobs {
 		job := s.unfinishedOrUnstarted(id)
-		if job == nil || job.State != pbs.Queued || job.Array != nil || id.IsSubjob() && Throttled(s.Job(id.Parent())) || s.WhyKept(job, order.Site) != "" {
+		if job != nil {
+			job = job.InShape(order.Shapes[id.Seq])
+		}
+		if job == nil || job.Spec.Flexible() || job.State != pbs.Queued || job.Array != nil || id.IsSubjob() && Throttled(s.Job(id.Parent())) || s.WhyKept(job, order.Site) != "" {
 			continue
 		}
 		if id.IsSubjob() {
@@ -193,6 +198,7 @@ func (s *State) takeBack(job *pbs.Job, why string) {
 	job = edit(job)
 	// In a past that a restore has lost, it may have come back already and run.
 	job.State, job.Run, job.Unreconciled = pbs.Queued, nil, run.ID < s.Epoch()
+	reopenChoice(job)
 	s.trace(job, byServer, "Job came back from %s unstarted: %s", run.Loan.Site, why)
 	s.putSettled(job)
 	if job.ID.IsSubjob() {

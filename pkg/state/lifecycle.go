@@ -90,7 +90,7 @@ func (s *State) beginRun(job *pbs.Job, run *pbs.Run) {
 	if job.ID.IsSubjob() {
 		s.noteSubjobStart(job)
 	}
-	job = edit(job)
+	job = edit(job.InShape(1))
 	job.State, job.Run, job.Comment = pbs.Running, run, ""
 	job.RunCount++
 	s.put(job)
@@ -247,6 +247,7 @@ func (s *State) requeue(job *pbs.Job, end pbs.End) {
 		job.Eligible = 0
 	}
 	job.State, job.Run, job.Level = pbs.Queued, nil, nil
+	reopenChoice(job)
 	s.putSettled(job)
 	if job.ID.IsSubjob() {
 		s.noteSubjobRequeue(job)

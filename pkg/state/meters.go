@@ -98,6 +98,10 @@ func (g gauge) amount(job *pbs.Job) int64 {
 	if g.resource == "" {
 		return 1
 	}
+	if job.Spec.Flexible() && (g.kind == pbs.LimitPresent || g.kind == pbs.LimitWaiting) {
+		// Whichever shape it then starts in, no sum grows.
+		return job.Spec.Choices.Most(g.resource)
+	}
 	return job.Spec.Request.List.N(g.resource)
 }
 

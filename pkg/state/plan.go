@@ -31,6 +31,8 @@ type Step struct {
 	Job  pbs.JobID `json:"job"`
 	// Nodes has a node for each chunk of a job to start.
 	Nodes []string `json:"nodes,omitzero"`
+	// Shape is the one in which a flexible job starts, counting from 1.
+	Shape int `json:"shape,omitzero"`
 	// Victims are suspended to make room for a start or a resumption.
 	Victims []pbs.RunID `json:"victims,omitzero"`
 	// Due, if set, is when the victims are to resume at the latest.
@@ -154,6 +156,9 @@ func (s *State) evict(job *pbs.Job, why string) error {
 
 func (s *State) startPlanned(job *pbs.Job, step Step) error {
 	if job.State != pbs.Queued || job.Array != nil || job.ID.IsSubjob() && Throttled(s.Job(job.ID.Parent())) {
+		return errJobChanged
+	}
+	if job = job.InShape(step.Shape); job.Spec.Flexible() {
 		return errJobChanged
 	}
 	if barred := s.Barred(job); barred != "" {

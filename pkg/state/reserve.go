@@ -248,6 +248,9 @@ func (v *reserving) checkPeriods(periods []pbs.Period, newStart bool) error {
 // which becomes its home. So nobody can reserve what they could not run.
 func (v *reserving) resolveRequest(queue *pbs.Queue, length pbs.Duration, occurrences int) error {
 	job := standIn(v.record)
+	if request.IsFlexible(job.Spec.Asked) {
+		return pbs.ErrBadValue.Because("a reservation has one shape: give one width, without a range or alternatives").For("Resource_List.select")
+	}
 	job.Spec = edit(job.Spec)
 	job.Spec.Asked = slices.DeleteFunc(slices.Clone(job.Spec.Asked), func(ask pbs.Ask) bool { return ask.Name == pbs.ResWalltime })
 	job.Spec.Asked = append(job.Spec.Asked, pbs.Ask{Name: pbs.ResWalltime, Value: max(length, pbs.Second).String()})

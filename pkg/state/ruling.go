@@ -13,6 +13,8 @@ type Ruling struct {
 	Refusal  *pbs.Error    `json:"refusal,omitzero"`
 	Queue    string        `json:"queue,omitzero"`
 	Settings []pbs.Setting `json:"settings,omitzero"`
+	// Verdicts are for a flexible job.
+	Verdicts []pbs.ShapeVerdict `json:"verdicts,omitzero"`
 	// Seen is the Fingerprint of the job before the change. Two changes that the
 	// hook would each allow could together make a job that it would not.
 	Seen pbs.Digest `json:"seen,omitzero"`
@@ -106,7 +108,7 @@ func (a *acting) ruling(job *pbs.Job) (Ruling, error) {
 // amended has the hook's settings, which have a manager's rights.
 func (a *acting) amended(job *pbs.Job, ruling Ruling) (*pbs.Job, error) {
 	if len(ruling.Settings) == 0 {
-		return job, nil
+		return a.withVerdicts(job, ruling)
 	}
 	hook := *a
 	hook.caller.Role = pbs.ManagerRole
@@ -115,7 +117,7 @@ func (a *acting) amended(job *pbs.Job, ruling Ruling) (*pbs.Job, error) {
 		return nil, HookMistake(err)
 	}
 	a.trace(job, byServer, "%s", ruling.Note())
-	return job, nil
+	return a.withVerdicts(job, ruling)
 }
 
 // alteredByRuling is the whole effect of a qalter on a job that is not counted in the meters.

@@ -38,6 +38,9 @@ func ClassOf(job *pbs.Job) Class {
 			add(resource.Name, resource.Text)
 		}
 	}
+	if spec.Flexible() {
+		key = addShapesTo(key, job)
+	}
 	return Class(key)
 }
 

@@ -63,7 +63,10 @@ func tell(out *bufio.Writer, story *pbs.Story, now pbs.Time) {
 		say("Waited", "%s", story.Waited)
 	}
 	if prospect := story.Prospect; prospect != nil {
-		tellProspect(say, prospect, now)
+		if tellProspect(say, prospect, now); prospect.Candidates != nil {
+			say("Shapes", "the starred one is the best at present")
+			cli.WriteCandidates(out, strings.Repeat(" ", 11), prospect.Candidates)
+		}
 	} else if !story.State.Ended() {
 		say("Place", "unknown, since no scheduler answers")
 	}

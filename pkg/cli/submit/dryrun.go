@@ -36,6 +36,10 @@ func (q *qsub) describe(submitted *api.Submitted) error {
 		}
 		fmt.Fprintf(out, "    %s = %s\n", oneLine(attribute.FullName()), oneLine(value))
 	}
+	if submitted.Candidates != nil {
+		fmt.Fprintln(out, "Candidates, if it were submitted now:")
+		cli.WriteCandidates(out, "  ", submitted.Candidates)
+	}
 	return out.Flush()
 }
 

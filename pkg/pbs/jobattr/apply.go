@@ -7,6 +7,7 @@
 package jobattr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -71,7 +72,7 @@ func Apply(spec *pbs.Spec, settings []pbs.Setting, context Context) error {
 	}
 	// Nobody would be at the terminal of a second run.
 	next.NotRerunnable = next.NotRerunnable || next.Interactive
-	if refusal := checkTogether(&next); refusal != nil {
+	if refusal := cmp.Or(checkTogether(&next), checkFlexible(&next)); refusal != nil {
 		return refusal
 	}
 	*spec = next
@@ -145,6 +146,9 @@ func (e edit) ask(resource, value string) *pbs.Error {
 		return refuse(pbs.ErrJobRunning, "only walltime and cput can change once the job runs")
 	}
 	e.unask(func(asked string) bool { return strings.EqualFold(asked, resource) })
+	if e.Shape == 0 {
+		e.Verdicts = nil
+	}
 	if value != "" {
 		e.Asked = append(e.Asked, pbs.Ask{Name: resource, Value: value})
 	}

@@ -234,10 +234,11 @@ func estimated(j *status) []pbs.Resource {
 	}
 	start := pbs.Resource{Name: "start_time", Value: instant(j.Estimate.Start)}
 	// A qalter may have changed the chunks since.
-	if len(j.Estimate.Nodes) != j.Spec.Request.ChunkCount() {
+	spec := j.InShape(j.Estimate.Shape).Spec
+	if len(j.Estimate.Nodes) != spec.Request.ChunkCount() {
 		return []pbs.Resource{start}
 	}
-	planned := pbs.Job{Spec: j.Spec, Run: &pbs.Run{}}
+	planned := pbs.Job{Spec: spec, Run: &pbs.Run{}}
 	for _, node := range j.Estimate.Nodes {
 		planned.Run.Slots = append(planned.Run.Slots, pbs.Slot{Node: node})
 	}

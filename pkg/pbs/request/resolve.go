@@ -194,7 +194,7 @@ func CheckRights(settings []pbs.Setting, config *pbs.Config, role pbs.Role) erro
 func namesIn(resource, value string) []string {
 	names := []string{resource}
 	if slices.Contains([]string{pbs.ResSelect, pbs.ResNodes, resFeature}, strings.ToLower(resource)) {
-		for _, part := range strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(":+#,", r) }) {
+		for _, part := range strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(":+#,|", r) }) {
 			name, _, _ := strings.Cut(part, "=")
 			names = append(names, strings.TrimSpace(name))
 		}

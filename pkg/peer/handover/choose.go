@@ -30,6 +30,7 @@ type choice struct {
 	room      *room
 	seen      map[state.Line]sighting
 	jobs      []pbs.JobID
+	shapes    map[uint64]int
 }
 
 // Choose picks the oldest jobs that cannot start at home and fit the host's
@@ -47,7 +48,7 @@ func (l *Lender) Choose(s *state.State, now pbs.Time) (lend *state.Lend, next pb
 	if l.startable = c.seen; c.jobs == nil {
 		return nil, c.next
 	}
-	return &state.Lend{Site: l.site, Epoch: l.offer.Epoch, Jobs: c.jobs}, c.next
+	return &state.Lend{Site: l.site, Epoch: l.offer.Epoch, Jobs: c.jobs, Shapes: c.shapes}, c.next
 }
 
 // patient reports whether that time has come, and otherwise has the Lender woken then.
@@ -64,7 +65,7 @@ func (c *choice) takeFrom(head state.Head) {
 	}
 	first := true
 	for job := range c.state.Queuers(head) {
-		if len(c.jobs) == loansPerCommand || !c.room.mayHold(job) || first && !c.stuckAtHome(head.Line, job) || !c.room.take(job) {
+		if len(c.jobs) == loansPerCommand || !c.room.mayHold(job) || first && !c.stuckAtHome(head.Line, job) || !c.take(job) {
 			return
 		}
 		c.jobs, first = append(c.jobs, job.ID), false

@@ -99,6 +99,9 @@ func (s *session) absorb(message sched.ToScheduler) {
 	if message.Question != nil {
 		s.outlook.questions = append(s.outlook.questions, *message.Question)
 	}
+	if message.Draft != nil {
+		s.outlook.drafts = append(s.outlook.drafts, message.Draft)
+	}
 	s.planner.Measure(message.Samples)
 	s.ready = s.ready || message.Ready
 }

@@ -28,6 +28,7 @@ const (
 type outlook struct {
 	told      map[pbs.JobID]pbs.Estimate
 	questions []pbs.JobID
+	drafts    []*pbs.Job
 	// changed is true if the mirror has changed since the last look.
 	changed bool
 	last    time.Time
@@ -37,7 +38,7 @@ type outlook struct {
 // due is when to look ahead next.
 func (o *outlook) due() (at time.Time, ever bool) {
 	switch {
-	case len(o.questions) > 0:
+	case len(o.questions)+len(o.drafts) > 0:
 		return o.last.Add(askedRest * o.took), true
 	case o.changed:
 		return o.last.Add(max(routineRest*o.took, shortestRest)), true
@@ -64,8 +65,13 @@ func (o *outlook) look(planner *sched.Planner, message *sched.FromScheduler) {
 	for _, job := range slices.Compact(slices.SortedFunc(slices.Values(o.questions), pbs.JobID.Compare)) {
 		message.Answers = append(message.Answers, sched.Answer{Job: job, Prospect: planner.Prospect(job, now, estimates)})
 	}
+	previews := time.Now()
+	patient := func(looked int) bool { return looked < alwaysEstimated || time.Since(previews) < askedLook }
+	for _, draft := range o.drafts {
+		message.Answers = append(message.Answers, sched.Answer{Job: draft.ID, Prospect: planner.Preview(draft, now, patient)})
+	}
 	for job, estimate := range estimates {
-		if old := o.told[job]; old.Start != estimate.Start || !slices.Equal(old.Nodes, estimate.Nodes) {
+		if old := o.told[job]; old.Start != estimate.Start || old.Shape != estimate.Shape || !slices.Equal(old.Nodes, estimate.Nodes) {
 			message.Estimates = append(message.Estimates, estimate)
 		}
 		delete(o.told, job)

@@ -12,12 +12,14 @@ import (
 
 // additions are what a replay gives a log that no log has.
 type additions struct {
-	speeds  []string
-	seeding sim.Seeding
-	slack   []float64
+	speeds      []string
+	seeding     sim.Seeding
+	slack       []float64
+	flexibility flexibility
 }
 
 func (a *additions) declare(flags *pflag.FlagSet) {
+	a.flexibility.declare(flags)
 	flags.StringSliceVar(&a.speeds, "speeds", nil, "the `speeds` of equal parts of the nodes, such as 1,1.25,1.5")
 	flags.IntVar(&a.seeding.Percent, "deadlines", 0, "give this `percent` of the jobs a deadline")
 	flags.Float64SliceVar(&a.slack, "deadline-slack", nil, "a deadline is `LEAST,MOST` times the walltime, or an hour, away (default 1.5,4.5)")
@@ -44,12 +46,15 @@ func (a *additions) check(logs int) error {
 		return cli.Usagef("--deadline-slack %v: write two numbers above 0 and up to %d, the smaller first, such as 1.5,4.5", a.slack, mostSlack)
 	}
 	a.seeding.Least, a.seeding.Most = a.slack[0], a.slack[1]
-	return nil
+	return a.flexibility.check(logs)
 }
 
 func (a *additions) addTo(site *sim.Site) error {
 	if a.seeding.Percent > 0 {
 		site.SeedDeadlines(a.seeding)
+	}
+	if a.flexibility.Percent > 0 {
+		site.SeedShapes(a.flexibility.Flexing)
 	}
 	if len(a.speeds) == 0 {
 		return nil

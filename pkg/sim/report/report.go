@@ -138,6 +138,9 @@ func (c *Comparison) WriteTable(to io.Writer) error {
 	if err := writeRows(&text, append([][]string{columns}, c.rows()...)); err != nil {
 		return err
 	}
+	if err := c.writeFlexible(&text); err != nil {
+		return err
+	}
 	if err := c.writeDeadlines(&text); err != nil {
 		return err
 	}
