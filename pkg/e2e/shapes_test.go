@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -39,7 +40,7 @@ func TestAFlexibleJobTakesTheWidthThatEndsSooner(t *testing.T) {
 	c.eventually("the reason", func() bool { return strings.Contains(c.job(patient)["comment"], "waits for select=1:ncpus=4") })
 	contains(t, "the note", c.job(patient)["shapes_note"], "shape select=1:ncpus=8 is dropped", "ncpus")
 	equal(t, "the best for the waiting job", starred(t, c.run("qstat", "--why", patient)), "1:ncpus=4")
-	altered := c.sh("true", "-l", "ncpus=4", "-h")
+	altered := c.sh("true", "-l", "ncpus=4", "-h", "-N", "altered")
 	c.run("qalter", "-l", "select=1-4,walltime=1:00:00", "-W", "objective=least", altered)
 	c.run("qrls", altered)
 	equal(t, "the CPUs of the altered job", c.finish(altered, 0)["Resource_List.ncpus"], "1")
@@ -49,13 +50,16 @@ func TestAFlexibleJobTakesTheWidthThatEndsSooner(t *testing.T) {
 
 func TestTheHookRulesOnEachShape(t *testing.T) {
 	c := startCluster(t, "--ncpus", "4")
-	c.setHook(`case $(cat) in
+	hook := c.write("hook", `#!/bin/sh
+case $(cat) in
 *'"ncpus":4'*) echo '{"reject": "four is too many"}';;
 *'"ncpus":3'*) echo '{"resources": {"walltime": "30:00"}}';;
 esac`)
+	must(t, os.Chmod(hook, 0o755))
+	c.qmgr("set server submit_hook = " + hook)
 	job := c.sh("true", "-h", "-l", "ncpus=2-4,walltime=2:00:00")
 	contains(t, "the note", c.job(job)["shapes_note"], "ncpus=4 is dropped", "four is too many")
-	c.refuses(1, "four is too many", "qalter", "-l", "select=4:ncpus=1|1:ncpus=4", job)
+	c.refuses(32, "four is too many", "qalter", "-l", "select=4:ncpus=1|1:ncpus=4", job)
 	c.run("qalter", "-l", "ncpus=1-4", job)
 	equal(t, "the shapes", c.job(job)["shapes"], "1:ncpus=1|1:ncpus=2|1:ncpus=3")
 	c.run("qrls", job)

@@ -46,8 +46,10 @@ func (d *draft) hosts() int { return len(slices.Compact(slices.Sorted(slices.Val
 // So many jobs of a kind run side by side, and not each in turn on the whole cluster.
 func (p *Planner) meanEnd(d *draft) float64 {
 	atOnce := max(p.state.CPUs()/max(d.CPUs, 1), 1)
-	waves := max((d.fellows+atOnce-1)/atOnce, 1)
-	return float64(d.start) + float64(d.takes)*float64(waves+1)/2
+	waves, rest := d.fellows/atOnce, d.fellows%atOnce
+	// The jobs of the n-th wave end after n run times.
+	runTimes := atOnce*waves*(waves+1)/2 + rest*(waves+1)
+	return float64(d.start) + float64(d.takes)*float64(runTimes)/float64(d.fellows)
 }
 
 // coordinate takes the draft that ends first, then the closest, then the

@@ -29,6 +29,9 @@ func (s *State) resolve(spec *pbs.Spec, queue *pbs.Queue, privileged bool) (*pbs
 // choicesOf holds each shape to the rules for an ordinary job. A mistake in one
 // refuses the job, and a limit only drops the shape, unless it is the last.
 func (s *State) choicesOf(spec *pbs.Spec, queue *pbs.Queue, privileged bool) (*pbs.Choices, error) {
+	if len(spec.Indices) > 0 {
+		return nil, pbs.ErrBadValue.Because("the subjobs of an array all have one shape: give one width, or submit them as jobs of their own")
+	}
 	wishes, err := request.Expand(spec.Asked)
 	if err != nil {
 		return nil, err

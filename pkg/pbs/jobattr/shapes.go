@@ -22,13 +22,9 @@ func objective(j *status) pbs.Value {
 	return only(j.Spec.Choices != nil || j.Spec.Objective != "", text(cmp.Or(j.Spec.Objective, pbs.FinishSoonest)))
 }
 
-// checkFlexible refuses shapes for jobs that must have just one.
 func checkFlexible(spec *pbs.Spec) *pbs.Error {
-	switch {
-	case len(spec.Indices) == 0 && spec.Deadline == 0 || !request.IsFlexible(spec.Asked):
-		return nil
-	case spec.Deadline != 0:
+	if spec.Deadline != 0 && request.IsFlexible(spec.Asked) {
 		return pbs.ErrBadValue.Because("a deadline is promised for one shape: leave it out, or ask for the shape that qsub --dry-run shows to end first").For("deadline")
 	}
-	return pbs.ErrBadValue.Because("the subjobs of an array all have one shape: give one width, or submit them as jobs of their own").For(ArrayIndices)
+	return nil
 }
