@@ -112,16 +112,16 @@ func (r *round) draftNow(d *draft) {
 	}
 }
 
-// draftLater finds the first gap. One that is free now but for the CPUs of suspended jobs lies just ahead.
+// draftLater finds the first gap.
 func (r *round) draftLater(d *draft) {
 	start, nodes := r.earliest(d.Job, r.now)
-	r.schedule(d, max(start, r.now+1), nodes)
+	r.schedule(d, start, nodes)
 }
 
 // turnFor is the standing of an ordinary job of that shape.
 func (r *round) turnFor(c *candidate, d *draft) candidate {
 	l := *c.line
-	l.cpus, l.walltime = d.CPUs, d.Job.Spec.Request.Walltime()
+	l.cpus, l.walltime, l.kind = d.CPUs, d.Job.Spec.Request.Walltime(), kindOf(d.Job, r.config)
 	return r.waiting(&l, d.Job)
 }
 
@@ -176,9 +176,7 @@ func (r *round) serveFlexible(c *candidate, job *pbs.Job) {
 	}
 	now, later := r.drafts(c, job)
 	due := slices.DeleteFunc(slices.Clone(later), func(d *draft) bool { return d.early })
-	if now == nil && len(due) > 0 && r.mightStart(&due[0].turn) && r.start(&due[0].turn, due[0].Job) {
-		// Only the narrowest shape takes CPUs from running jobs.
-		r.moveOn(c)
+	if now == nil && len(due) > 0 && r.displaceFor(c, due[0]) {
 		return
 	}
 	drafts := now
@@ -200,6 +198,20 @@ func (r *round) serveFlexible(c *candidate, job *pbs.Job) {
 	default:
 		r.waitFor(c, best, now != nil)
 	}
+}
+
+// displaceFor takes CPUs from running jobs, as an ordinary job of that shape would.
+// It reports whether the job has started, or is about to.
+func (r *round) displaceFor(c *candidate, narrowest *draft) bool {
+	switch {
+	case r.mightStart(&narrowest.turn) && r.start(&narrowest.turn, narrowest.Job):
+		r.moveOn(c)
+	case r.madeRoomFor == narrowest.Job:
+		r.agenda.drop()
+	default:
+		return false
+	}
+	return true
 }
 
 // standAs moves a job back on the agenda, to the turn of one of its shapes.
