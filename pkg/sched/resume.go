@@ -75,6 +75,10 @@ func (r *round) resume(job *pbs.Job, victimsOn func(*state.Host) []victim) {
 	if r.state.KeptByReservation(job) {
 		return
 	}
+	if job.Guest != nil {
+		// Another site's job gets its CPUs back when they are free, and suspends nobody.
+		victimsOn = func(*state.Host) []victim { return nil }
+	}
 	needs := make([]need, 0, len(job.Run.Slots))
 	for host, cpus := range r.state.Footing(job) {
 		if !host.Up || r.frozenForMemory(job, host) {
