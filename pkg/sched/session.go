@@ -18,6 +18,8 @@ type ToScheduler struct {
 	Question *pbs.JobID `json:"question,omitzero"`
 	// Bid asks for Terms. As after a plan, the scheduler then waits for Ready.
 	Bid *Bid `json:"bid,omitzero"`
+	// Draft asks for an Answer about the job of a dry run.
+	Draft *pbs.Job `json:"draft,omitzero"`
 	// Shutdown ends the scheduler, with exit status 0.
 	Shutdown bool `json:"shutdown,omitzero"`
 }

@@ -139,6 +139,8 @@ func (s *State) WhyNoPromise(job *pbs.Job) string {
 	switch queue := s.config.Queue(job.Queue); {
 	case job.Array != nil:
 		return "an array cannot have a deadline: submit the urgent subjobs as jobs of their own"
+	case job.Spec.Flexible():
+		return "a booking needs one shape: choose it with -l select"
 	case job.Unmet > 0:
 		return "nobody knows when its dependencies will be met: give it the deadline with qalter once they are"
 	case job.State == pbs.Held:

@@ -108,6 +108,9 @@ func (s *session) absorb(message sched.ToScheduler) {
 	if message.Bid != nil {
 		s.bids = append(s.bids, message.Bid)
 	}
+	if message.Draft != nil {
+		s.outlook.drafts = append(s.outlook.drafts, message.Draft)
+	}
 	s.planner.Measure(message.Samples)
 	s.ready = s.ready || message.Ready
 	s.fruitless = s.fruitless && message.Update == nil
