@@ -33,7 +33,7 @@ func TestBackfillingAndTheStoryOfAWaitingJob(t *testing.T) {
 	equal(t, "the place", story.Prospect.Place, 2)
 	c.refuses(153, "Unknown Job Id 99", "qstat", "--why", "99")
 	array := c.sh("true", "-h", "-J", "1-2")
-	contains(t, "the stories", c.run("qstat", "--why", array, strings.Replace(array, "[]", "[2]", 1)), "[2].local (STDIN) is held")
+	contains(t, "the stories", c.run("qstat", "--why", array, strings.Replace(array, "[]", "[2]", 1)), "[2].head (STDIN) is held")
 
 	// The short job backfills only if the policy lets it.
 	c.qmgr("set sched policy = fcfs")

@@ -190,7 +190,9 @@ func (r *round) planFor(job *pbs.Job, mayHope bool) (plan pbs.Promise) {
 	}
 	if why == "" && !inTime(plan) && mayHope {
 		var hoped pbs.Promise
-		r.inTurn(job, func() { r.state.Expecting(r.state.Active(), r.expectedEnd, func() { hoped = r.firstGap(job, r.surestFirst()) }) })
+		r.inTurn(job, func() {
+			r.state.Expecting(r.state.Active(), r.expectedEnd, func() { hoped = r.firstGap(job, r.surestFirst()) })
+		})
 		if hoped.Booked() && (!plan.Booked() || hoped.End() < plan.End()) {
 			plan, plan.Hopeful = hoped, true
 		}

@@ -40,6 +40,19 @@ type demotedJob struct {
 	// These are fixed while the record is.
 	cpus        int64
 	suspendable bool
+	// sunk is set for a job without a walltime, of which only its level is known:
+	// it is long enough to give way to every job of a higher one.
+	sunk pbs.Duration
+}
+
+func (p *Planner) demote(job *pbs.Job) *demotedJob {
+	d := &demotedJob{job: job, cpus: job.Spec.Request.List.N(pbs.ResCPUs), suspendable: job.Run.Trial == 0 && p.suspendable(job)}
+	if job.Spec.Request.Walltime() == 0 {
+		for _, quantum := range p.settings.Quanta[:p.level(job)] {
+			d.sunk += lengthRatio * quantum
+		}
+	}
+	return d
 }
 
 // lender is a job that may be suspended for a short enough newcomer.
@@ -71,7 +84,10 @@ func (r *round) lenders() []lender {
 		if job.Run.Paused > ran {
 			r.wakeAt(r.now.Add(job.Run.Paused - ran))
 		} else if d.suspendable {
-			length := max(ran, r.lengthOf(&d.guess, job, r.state.RunsOf(job.Spec.User())))
+			length := max(ran, d.sunk, r.lengthOf(&d.guess, job, r.state.RunsOf(job.Spec.User())))
+			if d.sunk > 0 {
+				r.longestUntimed = max(r.longestUntimed, ran)
+			}
 			list = append(list, lender{job: job, cpus: d.cpus, length: length})
 		}
 	}
@@ -93,6 +109,9 @@ func (r *round) lendersFor(c *candidate, l loan) []lender {
 		return nil
 	}
 	list := r.lenders()
+	if r.longestUntimed > 0 {
+		r.wakeAt(r.now.Add(lengthRatio*l.length - r.longestUntimed))
+	}
 	list = list[:sort.Search(len(list), func(i int) bool { return list[i].length < lengthRatio*l.length })]
 	if len(list) == 0 || list[len(list)-1].total+r.state.FreeCPUs() < c.cpus {
 		return nil

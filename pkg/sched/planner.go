@@ -130,7 +130,7 @@ func (p *Planner) index(job *pbs.Job, add bool) {
 		}
 	case job.State == pbs.Running && p.level(job) > 0:
 		if delete(p.demoted, job.ID); add {
-			p.demoted[job.ID] = &demotedJob{job: job, cpus: job.Spec.Request.List.N(pbs.ResCPUs), suspendable: job.Run.Trial == 0 && p.suspendable(job)}
+			p.demoted[job.ID] = p.demote(job)
 		}
 	}
 }

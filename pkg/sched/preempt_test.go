@@ -139,3 +139,13 @@ func TestAJobThatHasAgedGetsAQuantum(t *testing.T) {
 	}
 	w.Expect("R", pbs.JobID{Seq: 1})
 }
+
+func TestAJobWithoutWalltimeGivesWayOnceItHasRunLongEnough(t *testing.T) {
+	w := newWorld(t, guarded, 1)
+	w.add(alice, "old", 1000)
+	w.runUntil(17)
+	w.add(bob, "short", 5, size(1, 16)...)
+	w.runUntil(30)
+	w.add(statetest.Admin, "long", 5, size(1, 200)...)
+	w.expectSchedule("old 0-17, short 17-22, old 22-405, long 405-410, old 410-1010")
+}

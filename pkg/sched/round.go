@@ -20,6 +20,8 @@ type round struct {
 	// loans counts the searches for lenders.
 	loans         int
 	lendersListed bool
+	// longestUntimed is the longest run so far among lenders without a walltime.
+	longestUntimed pbs.Duration
 	// madeRoomFor is the last job for which others are being requeued, if any.
 	madeRoomFor *pbs.Job
 	// softCPUs counts those of running jobs over a soft limit, once it is needed.
