@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -68,6 +69,7 @@ func (l *leader) vet(patience context.Context, v vetting) state.Ruling {
 		return state.Ruling{Refusal: pbs.AsError(err)}
 	}
 	var whole *state.Ruling
+	var refusal *pbs.Error
 	verdicts := make([]pbs.ShapeVerdict, len(wishes))
 	for number, asked := range wishes {
 		var shown *pbs.Job
@@ -75,7 +77,7 @@ func (l *leader) vet(patience context.Context, v vetting) state.Ruling {
 			shown, err = view.ShownToHook(&v.status.Job, asked, v.destination, v.command.Caller.Host)
 		})
 		if err != nil {
-			verdicts[number].Refusal = pbs.AsError(err).Detail
+			verdicts[number].Refusal, refusal = err.Error(), cmp.Or(refusal, pbs.AsError(err))
 			continue
 		}
 		status := *v.status
@@ -89,6 +91,7 @@ func (l *leader) vet(patience context.Context, v vetting) state.Ruling {
 		}
 		switch {
 		case ruling.Refusal != nil:
+			refusal = cmp.Or(refusal, ruling.Refusal)
 		case whole == nil:
 			whole = &ruling
 		case ruling.Queue != whole.Queue || !slices.Equal(ruling.Settings, whole.Settings):
@@ -96,7 +99,7 @@ func (l *leader) vet(patience context.Context, v vetting) state.Ruling {
 		}
 	}
 	if whole == nil {
-		return state.Ruling{Refusal: pbs.ErrHookRefused.Because("%s", verdicts[0].Refusal)}
+		return state.Ruling{Refusal: refusal}
 	}
 	whole.Verdicts = verdicts
 	return *whole
