@@ -36,6 +36,7 @@ type Planner struct {
 	agenda       agenda
 	spareOrder   []*state.Host
 	spareLenders []lender
+	lastAsked    answered
 	promised     promises
 }
 
@@ -53,6 +54,7 @@ type Decision struct {
 func New() *Planner {
 	p := &Planner{state: state.New(nil), usage: map[pbs.RunID]pbs.Usage{}, lines: lines{paths: paths{}}}
 	p.flows.owners = map[string]bool{}
+	p.keeper.likely = map[pbs.RunID]likelyTimes{}
 	p.config, p.settings = p.state.Config(), &p.state.Config().Sched
 	p.reindex()
 	return p
