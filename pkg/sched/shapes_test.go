@@ -59,6 +59,17 @@ func TestTheShapeThatAJobGets(t *testing.T) {
 		{"chunks stay on one host", []int{4, 4}, busy(7200), []string{"-l select=1|4", hour}, "4 n2,n2,n2,n2 at 0"},
 		{"of equal shapes the closer", []int{4, 4}, nil, []string{"-l select=2:ncpus=2:mem=10gb|1:ncpus=4", hour}, "4 n1 at 0"},
 		{"fewer CPUs on a faster node", []int{4, 2}, func(w *world) { w.Manage(pbs.Set, pbs.NodeObject, "n2", "speed=3") }, []string{"-l ncpus=2-4", hour}, "2 n2 at 0"},
+		{"fewer CPUs on a node without outside load", []int{4, 2}, func(w *world) {
+			for node, load := range map[string]int{"n1": 200, "n2": 0} {
+				w.Do(&state.Command{NodeUp: &state.NodeUp{Name: node, Mom: node, Journal: "first", Resources: w.Host(node).Detected, Condition: pbs.Condition{Load: load}}})
+			}
+		}, []string{"-l ncpus=2-4", hour}, "2 n2 at 0"},
+		{"as wide as one group allows", []int{2, 2, 2}, func(w *world) {
+			w.Manage(pbs.Create, pbs.ResourceObject, "rack", "type=string", "flag=h")
+			for node, rack := range map[string]string{"n1": "a", "n2": "b", "n3": "b"} {
+				w.Manage(pbs.Set, pbs.NodeObject, node, "resources_available.rack="+rack)
+			}
+		}, []string{"-l select=1-3:ncpus=2", "-l place=group=rack", hour}, "4 n2,n3 at 0"},
 		{"within its running limit", []int{8}, func(w *world) {
 			w.Manage(pbs.Set, pbs.ServerObject, "", "max_run_res.ncpus=[o:PBS_ALL=5]")
 			busy(7200)(w)

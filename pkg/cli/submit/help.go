@@ -7,6 +7,9 @@ before the script's first command, hold more options; the command line wins.
 Resources
   -l NAME=VALUE,...   select=2:ncpus=4:mem=8gb, place=scatter, walltime=01:30:00,
                       or Torque's nodes=2:ppn=4, procs=8, mem=16gb, pmem=2gb
+                      A range (select=2-8:ncpus=4) or alternatives (select='8|2')
+                      let the scheduler choose
+  -W objective=soonest|least   what it chooses for: the end, or the CPU time
   -n                  keep other jobs off this job's nodes
   -q QUEUE[@SERVER]   the queue
   -A ACCOUNT          a label for accounting
@@ -53,7 +56,7 @@ qsub itself
   -W peer=True|False  let other sites run the job whatever they see, or keep it here
   -W deadline=+HH:MM:SS   end by then, or by a time as for -a; needs a walltime
   -W block=true       wait for the job and exit with its status
-  --dry-run           show the request as understood, and submit nothing
+  --dry-run           show the request as understood and when it would run; submit nothing
   -z                  do not print the id
   -C PREFIX           what starts a directive ($PBS_DPREFIX, else #PBS)
   -b SECONDS          keep trying an unreachable server this long
