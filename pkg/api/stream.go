@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"io"
+	"math"
 	"net"
 	"sync"
 	"time"
@@ -14,6 +15,9 @@ import (
 type Stream[Out, In any] struct {
 	conn    net.Conn
 	decoder *json.Decoder
+	// allowance is what is left of most, the bytes that one Receive may read.
+	allowance io.LimitedReader
+	most      int64
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -24,7 +28,8 @@ type Stream[Out, In any] struct {
 
 // NewStream takes over conn, and reads it through reader.
 func NewStream[Out, In any](conn net.Conn, reader io.Reader) *Stream[Out, In] {
-	s := &Stream[Out, In]{conn: conn, decoder: json.NewDecoder(bufio.NewReaderSize(reader, 32<<10))}
+	s := &Stream[Out, In]{conn: conn, allowance: io.LimitedReader{R: bufio.NewReaderSize(reader, 32<<10)}, most: math.MaxInt64}
+	s.decoder = json.NewDecoder(&s.allowance)
 	s.changed.L = &s.mu
 	go s.write()
 	return s
@@ -59,9 +64,13 @@ func (s *Stream[Out, In]) Flush() {
 	}
 }
 
+// Limit makes Receive fail once it has read that many bytes of one message. It must precede Receive.
+func (s *Stream[Out, In]) Limit(bytes int64) { s.most = bytes }
+
 // Receive waits for the next message. Only one goroutine may call it.
 func (s *Stream[Out, In]) Receive() (In, error) {
 	var message In
+	s.allowance.N = s.most
 	err := s.decoder.Decode(&message)
 	return message, err
 }

@@ -155,6 +155,7 @@ func TestJobsGoToThePeerThatCanRunThem(t *testing.T) {
 	l.b.qmgr("create queue guests queue_type = Execution, enabled = True, started = True, from_route_only = True, acl_host_enable = True, acl_hosts = a", "set peer a queue = guests")
 	l.user.finish(l.user.sh(`[ $PBS_QUEUE = guests ] && qstat -f $PBS_JOBID | grep -q "peer_origin = $PBS_JOBID"`, "-q", "@b"), 0)
 	l.user.awaitComment(strings.TrimSpace(l.user.run("qsub", "-q", "@b", "--", "/no/such/program")), `peer b: cannot run "/no/such/program"`)
+	l.user.refuses(170, "nor one of its peers: b", "qsub", "-q", "workq@bb", "--", "/bin/true")
 	astray := l.user.sh("true", "-q", "gpu@b")
 	l.user.awaitComment(astray, "peer b: it takes this site's jobs only in queue guests")
 	l.user.run("qmove", "workq", astray)
@@ -168,6 +169,14 @@ func TestFilesTravelOverThePeerLink(t *testing.T) {
 		c.finish(c.sh("id -un", "-o", "who"), 0)
 		equal(t, "the output", c.read("who"), "bin\n")
 		equal(t, "its owner and mode", c.ownerAndMode("who"), "daemon 600")
+	})
+	t.Run("a stage-in ends the job only if its source is missing", func(t *testing.T) {
+		c := l.user.in(t)
+		c.write("source", "input\n")
+		id := c.sh("true", "-W", "stagein=/proc/copy@localhost:"+c.work+"/source")
+		c.awaitComment(id, "peer b: cannot stage in")
+		c.run("qdel", id)
+		equal(t, "exec_server", c.finish(c.sh("true", "-P", "other", "-W", "stagein=/tmp/copy@localhost:"+c.work+"/none"), -1)["exec_server"], "b")
 	})
 	far := l.b.with()
 	far.work = l.a.work
@@ -235,4 +244,35 @@ func TestALentJobOutlastsTheServersOfBothSites(t *testing.T) {
 	l.a.run("pbsserver", "peer", "approve", "b", fingerprint)
 	l.b.await(guest, "F")
 	equal(t, "run_count after the reclaim", l.user.finish(id, 0)["run_count"], "2")
+}
+
+func TestGuestsHoldNoRoomWhileTheirHomeIsAway(t *testing.T) {
+	sites := federation(t, site{"a", []string{"--ncpus", "1"}}, site{"b", []string{"--nodes", "3", "--ncpus", "2"}})
+	a, b, user := sites[0], sites[1], sites[0].as("daemon")
+	a.qmgr("set queue workq peer_export = True")
+	b.qmgr("set peer a users = daemon:bin")
+	wide := user.sh("echo wide; "+until("go"), "-l", "select=2:ncpus=2", "-o", "wide")
+	user.await(wide, "R")
+
+	thawNodes := b.freeze("mom1", "mom2", "mom3")
+	user.write("source", "input\n")
+	staging := user.sh("true", "-l", "ncpus=2,walltime=5", "-W", "stagein=/proc/copy@localhost:"+user.work+"/source")
+	b.eventually("both guests are admitted", func() bool { return len(strings.Fields(b.run("qselect", "-s", "R"))) == 2 })
+	user.run("qhold", staging)
+	thawHome := a.freeze("server1")
+	thawNodes()
+	a.touch("go")
+	b.finish(b.sh("true", "-l", "select=3:ncpus=2"), 0)
+
+	thawHome()
+	user.finish(wide, 0)
+	equal(t, "the output", user.read("wide"), "wide\n")
+	user.await(staging, "H")
+	equal(t, "run_count of the job that could not stage in", user.job(staging)["run_count"], "")
+
+	doomed := user.sh("sleep 600", "-q", "@b")
+	user.await(doomed, "R")
+	b.freeze("server1")
+	user.run("qdel", doomed)
+	user.awaitComment(doomed, "which b has yet to confirm")
 }

@@ -26,6 +26,8 @@ type Report struct {
 	Problem string `json:"problem,omitzero"`
 	// Away means that the submit host could not be reached, or was lost.
 	Away bool `json:"away,omitzero"`
+	// Local means that a stage-in failed on this node, and not for want of its source.
+	Local bool `json:"local,omitzero"`
 	// Spent are the staged files that are now safe on the submit host.
 	Spent []pbs.Text `json:"spent,omitzero"`
 }
@@ -46,6 +48,8 @@ func (t *Trip) make(ctx context.Context, client *api.Client) (report Report) {
 	for index, to := range t.StageIn {
 		if problem := w.stageIn(index, string(to)); problem != nil {
 			err = fmt.Errorf("cannot stage in from %s: %w", appointment.Host, problem)
+			_, theirs := errors.AsType[theirProblem](problem)
+			report.Local = !theirs
 			break
 		}
 	}

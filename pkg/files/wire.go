@@ -58,9 +58,14 @@ type entry struct {
 	Modified int64       `json:"modified,omitzero"`
 }
 
+// theirProblem is a failure at the other end.
+type theirProblem string
+
+func (p theirProblem) Error() string { return string(p) }
+
 func (m message) err() error {
 	if m.Problem != "" {
-		return errors.New(m.Problem)
+		return theirProblem(pbs.Hearsay(m.Problem))
 	}
 	return nil
 }

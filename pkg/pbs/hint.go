@@ -3,6 +3,7 @@ package pbs
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -14,6 +15,17 @@ func Excerpt(text string) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:longest], "") + "..."
+}
+
+// Hearsay makes another site's words safe for a comment, a mail and a terminal.
+func Hearsay(text string) string {
+	const longest = 1000
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text[:min(len(text), longest)])
 }
 
 // Nearest is the first of the names, of which there must be one, that is most

@@ -44,6 +44,8 @@ type Guest struct {
 	Host  string `json:"host"`
 	// Sight, if set, is a folder that the job's user must see for it to start.
 	Sight *Landmark `json:"sight,omitzero"`
+	// Sending is true once its script has ended. Its parts on other nodes are then stopped.
+	Sending bool `json:"sending,omitzero"`
 	// Booked is the job's request, once it has given up its room and only has files to send.
 	Booked *Request `json:"booked,omitzero"`
 	// Recalled is true once home has asked for the run to stop, and Dismissed
@@ -54,6 +56,9 @@ type Guest struct {
 
 // ID is the id that the job has for life.
 func (g *Guest) ID() string { return g.Job.At(g.Site) }
+
+// Sending reports whether the job is a guest that has only files left to send.
+func (j *Job) Sending() bool { return j.Guest != nil && j.Guest.Sending }
 
 // AsSubmitted is the job, and the name of its cluster, as its script knows them.
 func (j *Job) AsSubmitted(server string) (*Job, string) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/link"
@@ -24,14 +25,15 @@ const (
 	farMeeting = "far:"
 )
 
-// appointAt has another site start a helper. While that is out of reach, the caller is sent round again.
-func appointAt[Request any](l *leader, w http.ResponseWriter, r *http.Request, site, path string, request Request) error {
+// appointAt has another site start a helper, by one of the api's calls.
+func appointAt[Request any](
+	l *leader, w http.ResponseWriter, r *http.Request, site, path string, request Request,
+	call func(context.Context, *api.Client, string, Request) (*api.Appointment, error),
+) error {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*errandPatience)
 	defer cancel()
-	appointment, err := api.CallOnce[api.Appointment](ctx, l.peers.Client(site), path, request)
-	if _, down := errors.AsType[*api.Unreachable](err); down {
-		return link.TurnAway("site %.128s: %v", site, err)
-	} else if err != nil {
+	appointment, err := call(ctx, l.peers.Client(site), path, request)
+	if err != nil {
 		return err
 	}
 	if pbs.CheckHostName(appointment.Host) != nil {
@@ -47,7 +49,7 @@ func (l *leader) carryMeeting(w http.ResponseWriter, r *http.Request, far string
 	site, meeting, _ := strings.Cut(far, ":")
 	there, err := l.peers.Client(site).Upgrade(r.Context(), api.PathSiteMeeting, http.Header{api.MeetingHeader: {meeting}, api.SideHeader: {string(api.Caller)}})
 	if err != nil {
-		return link.TurnAway("site %.128s: %v", site, err)
+		return link.TurnAway("%v", fromPeer(err))
 	}
 	defer there.Close()
 	here, err := api.AcceptUpgrade(w, r)
@@ -71,7 +73,8 @@ func (l *leader) serveSiteMeeting(c *peerCall) error {
 	return l.serveMeeting(c.w, c.Request, "")
 }
 
-// exchangeForGuest waits out a partition, at no cost to this cluster once the job has ended.
+// exchangeForGuest waits out a partition once the job has ended, at no cost to
+// this cluster. One that has yet to start holds its room, and soon goes back.
 func (l *leader) exchangeForGuest(w http.ResponseWriter, r *http.Request, job *pbs.Job, ended bool) error {
 	if ended && state.MayVacate(job) {
 		if err := l.order(&state.Command{Hosting: &state.Hosting{Vacate: job.Run.ID}}); err != nil {
@@ -83,7 +86,13 @@ func (l *leader) exchangeForGuest(w http.ResponseWriter, r *http.Request, job *p
 	if l.store.Read(func(view store.View) { peer = view.Config().Peer(site) }); !peer.Approved() {
 		return pbs.ErrUnauthorized.Because("site %s is no longer a peer", site)
 	}
-	return appointAt(l, w, r, site, api.PathSiteExchange, api.ExchangeRequest{Run: job.Guest.Run})
+	err := appointAt(l, w, r, site, api.PathSiteExchange, api.ExchangeRequest{Run: job.Guest.Run}, api.CallOnce)
+	_, down := errors.AsType[*api.Unreachable](err)
+	waited := pbs.TimeOf(time.Now()).Since(job.Run.Started)
+	if down && (ended || waited.Std() < absencePatience && waited < job.Spec.Request.Longest()) {
+		return link.TurnAway("%v", fromPeer(err))
+	}
+	return fromPeer(err)
 }
 
 // serveSiteExchange takes every path from the job's record, and only while the site has the run.
@@ -115,7 +124,7 @@ func (l *leader) askHost(c *call, site string, errand api.GuestErrand) error {
 	if settings, _ := l.peers.Settings(); !settings.Config.Peer(site).Approved() {
 		return pbs.ErrUnavailable.Because("site %.128s is not a peer", site)
 	}
-	return appointAt(l, c.w, c.Request, site, api.PathSiteErrand, errand)
+	return fromPeer(appointAt(l, c.w, c.Request, site, api.PathSiteErrand, errand, api.Call))
 }
 
 // checkFetchAway needs the job's record, since several users may share an account, and so a spool, there.
@@ -164,9 +173,9 @@ func (l *leader) deliverAway(ctx context.Context, site string, delivery api.Deli
 	go func() {
 		delivered, err := api.Call[api.Delivered](ctx, l.peers.Client(site), api.PathSiteDelivery, delivery)
 		if err != nil {
-			answer <- clip(err.Error(), keptNoteBytes)
+			answer <- pbs.Hearsay(err.Error())
 		} else {
-			answer <- pbs.Excerpt(delivered.Problem)
+			answer <- pbs.Excerpt(pbs.Hearsay(delivered.Problem))
 		}
 	}()
 	return answer

@@ -85,7 +85,7 @@ func (l *leader) borrow(ctx context.Context, b *borrowing, stream *api.Stream[ha
 	defer cancel()
 	context.AfterFunc(ctx, stream.Close)
 	messages, borrower := receiving(ctx, stream), handover.NewBorrower(b.site.Name)
-	for {
+	for stream.Backlog() < mostUnread {
 		var spent time.Duration
 		l.store.Read(func(view store.View) {
 			began := time.Now()
@@ -104,11 +104,14 @@ func (l *leader) borrow(ctx context.Context, b *borrowing, stream *api.Stream[ha
 			for len(messages) > 0 && orders.Light() {
 				orders.Add(<-messages)
 			}
-			if err := l.order(&state.Command{Hosting: l.vetOrders(b.site.Name, orders)}); err != nil {
+			var excess error
+			l.store.Read(func(view store.View) { excess = borrower.Screen(view.State, orders) })
+			if err := cmp.Or(l.order(&state.Command{Hosting: l.vetOrders(b.site.Name, orders)}), excess); err != nil {
 				return err
 			}
 		}
 	}
+	return errUnread
 }
 
 func (t *trade) sampled(guest *pbs.Guest, sample pbs.Sample) {

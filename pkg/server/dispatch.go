@@ -215,9 +215,9 @@ func controlOf(view store.View, job *pbs.Job, node string) *api.Control {
 	if node == run.Node() {
 		control.Checkpoint = run.Checkpoints.Wanted
 	}
-	if run.Stop == nil && run.Parts != nil && run.Parts.First != nil {
+	if run.Stop == nil && run.Parts != nil && run.Parts.First != nil || job.Sending() && node != run.Node() {
 		// What is left of a job whose script has ended is killed at once.
-		control.KillDelay = 0
+		control.Stop, control.KillDelay = true, 0
 	}
 	return control
 }

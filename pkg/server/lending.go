@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -17,6 +18,14 @@ import (
 )
 
 type lendingStream = api.Stream[state.Orders, handover.FromHost]
+
+// Bounds on what another site can make a session hold.
+const (
+	largestPeerMessage = 128 << 20
+	mostUnread         = 1024
+)
+
+var errUnread = errors.New("the site does not read what it is sent")
 
 // trade is the leader's sessions with other sites, by name.
 type trade struct {
@@ -82,6 +91,7 @@ func (l *leader) serveLoans(c *peerCall) error {
 // receiving gives a stream's messages, and is closed when the stream or ctx ends.
 func receiving[Out, In any](ctx context.Context, stream *api.Stream[Out, In]) <-chan *In {
 	const backlog = 64
+	stream.Limit(largestPeerMessage)
 	messages := make(chan *In, backlog)
 	go func() {
 		defer close(messages)
@@ -104,7 +114,7 @@ func receiving[Out, In any](ctx context.Context, stream *api.Stream[Out, In]) <-
 func (l *leader) lend(s *lending, messages <-chan *handover.FromHost) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for {
+	for s.Backlog() < mostUnread {
 		select {
 		case <-s.wake:
 		case <-timer.C:
@@ -139,6 +149,7 @@ func (l *leader) lend(s *lending, messages <-chan *handover.FromHost) error {
 		}
 		makeWay(spent)
 	}
+	return errUnread
 }
 
 // makeWay keeps a session that finds its work slow from holding the store's
@@ -260,6 +271,9 @@ func (d *describer) awayComment(job *pbs.Job) string {
 	text := "Job run at " + commentTime(job.Run.Started) + " on " + job.ExecVnode()
 	if job.InTransit() {
 		text = state.NotRunning + "Job is being handed to " + site
+	}
+	if stopped := whyStopped(job.Run); stopped != "" {
+		text += "; " + stopped + ", which " + site + " has yet to confirm"
 	}
 	if d.trade.lendingTo(site) == nil {
 		text += "; " + site + " is not connected, and may be running it"

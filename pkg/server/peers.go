@@ -146,7 +146,7 @@ func (l *leader) peerStatus(site *pbs.Peer) api.PeerStatus {
 	switch holder := settings.Config.Peer(site.Name); {
 	case site.Approved():
 		if problem := l.greetings.outcome(site.Site); problem != nil {
-			status.Problem = peersWords(problem.Error())
+			status.Problem = pbs.Hearsay(problem.Error())
 		}
 		status.Linked = status.Problem == ""
 	case holder != nil && !holder.Is(site.Site) || strings.EqualFold(site.Name, settings.Config.Name):

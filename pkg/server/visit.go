@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"unicode"
 
 	"github.com/peerbatch/peerbatch/pkg/api"
 	"github.com/peerbatch/peerbatch/pkg/link"
@@ -29,18 +28,12 @@ func (l *leader) visit(c *call, visit *api.Visit) error {
 // fromPeer keeps a peer's outage from passing for one of this cluster.
 func fromPeer(err error) error {
 	if down, ok := errors.AsType[*api.Unreachable](err); ok {
-		return pbs.ErrUnavailable.Because("site %s cannot be reached: %v", down.Server, peersWords(down.Cause.Error()))
+		return pbs.ErrUnavailable.Because("site %s cannot be reached: %v", down.Server, pbs.Hearsay(down.Cause.Error()))
 	}
 	if refusal, ok := errors.AsType[*pbs.Error](err); ok {
-		return refusal.Code.Because("%s", peersWords(cmp.Or(refusal.Detail, refusal.Message)))
+		return refusal.Code.Because("%s", pbs.Hearsay(cmp.Or(refusal.Detail, refusal.Message)))
 	}
 	return err
-}
-
-// peersWords makes what another site has said safe for a terminal.
-func peersWords(text string) string {
-	const longest = 1000
-	return strings.Join(strings.FieldsFunc(text[:min(len(text), longest)], unicode.IsControl), " ")
 }
 
 // listAnywhere passes a query for QUEUE@SITE on to that peer.

@@ -169,11 +169,11 @@ func (r *reception) admit(loan Loan) (Fate, string) {
 		}
 		return Refused, cmp.Or(refusal.Detail, refusal.Message)
 	}
-	cpus := ShareOf(job)
+	overShare := fmt.Sprintf("this site's max_share there is %d%%", r.peer.Share())
 	if barred := r.Barred(job); barred != "" {
 		return Crowded, strings.TrimPrefix(barred, NotRunning)
-	} else if cpus > r.share {
-		return Crowded, fmt.Sprintf("this site's max_share there is %d%%", r.peer.Share())
+	} else if ShareOf(job) > r.share {
+		return Crowded, overShare
 	}
 	if why := r.promiseToGuest(job); why != "" {
 		return Crowded, why
@@ -182,7 +182,16 @@ func (r *reception) admit(loan Loan) (Fate, string) {
 	if nodes == nil {
 		return Crowded, "it has no room for the job"
 	}
+	cpus := r.shareHeld(job, r.newRun(job, nodes, 0, r.now))
+	if cpus > r.share {
+		return Crowded, overShare + ", and the job would have whole nodes"
+	}
 	r.share -= cpus
+	if delay := job.Spec.KillDelay; delay != nil {
+		// With a longer one, it could outstay the walltime by which it was let in.
+		job.Spec = edit(job.Spec)
+		job.Spec.KillDelay = new(min(max(*delay, 0), r.usualKillDelay(job)))
+	}
 	r.counters.NextJob, job.Ticket = job.ID.Seq+1, r.newTicket()
 	for _, digest := range []pbs.Digest{job.Spec.Script, job.Spec.Environment} {
 		r.changes.Contents = append(r.changes.Contents, Content{digest, r.Contents[digest]})
@@ -265,7 +274,7 @@ func (s *State) grant(job *pbs.Job, wish Wish) {
 		job = editGuest(job)
 		job.Guest.Recalled = true
 		s.trace(job, byServer, "Job to be stopped at request of %s", job.Guest.Site)
-		s.stop(job, &pbs.Stop{By: pbs.Excerpt(stop.By), Delay: max(stop.Delay, 0), Requeue: stop.Requeue}, false)
+		s.stop(job, &pbs.Stop{By: pbs.Excerpt(pbs.Hearsay(stop.By)), Delay: min(max(stop.Delay, 0), s.KillDelay(job)), Requeue: stop.Requeue}, false)
 	}
 }
 
@@ -303,12 +312,21 @@ func (s *State) forget(site string, runs []pbs.RunID) {
 // MayVacate reports whether a running job is a guest that can give up its room
 // while its files travel, which over a long link takes longer than many jobs do.
 func MayVacate(job *pbs.Job) bool {
-	return job.Guest != nil && job.Guest.Booked == nil && len(job.Run.Hosts()) == 1
+	return job.Guest != nil && !job.Sending()
 }
 
 func (s *State) vacate(job *pbs.Job) {
 	job = editGuest(job)
-	job.Spec, job.Run = edit(job.Spec), edit(job.Run)
+	job.Guest.Sending = true
+	if !slices.ContainsFunc(job.Run.Hosts()[1:], job.Run.GoesOn) {
+		s.giveUpRoom(job)
+	}
+	s.put(job)
+}
+
+// giveUpRoom is for a record that is being edited, once no node has a process of the job.
+func (s *State) giveUpRoom(job *pbs.Job) {
+	job.Guest, job.Spec, job.Run = edit(job.Guest), edit(job.Spec), edit(job.Run)
 	booked := job.Spec.Request
 	list := slices.DeleteFunc(slices.Clone(booked.List), func(resource pbs.Resource) bool {
 		def, _ := s.config.Resource(resource.Name)
@@ -316,7 +334,6 @@ func (s *State) vacate(job *pbs.Job) {
 	})
 	job.Guest.Booked, job.Run.Exclusive = booked, false
 	job.Spec.Request = &pbs.Request{List: list, Chunks: []pbs.Chunk{{Count: booked.ChunkCount()}}}
-	s.put(job)
 }
 
 // endGuest finishes a record that is being edited. Whether the job runs again is for its home to say.

@@ -191,9 +191,17 @@ func (s *State) endLoan(job *pbs.Job, ending Ending) {
 	case ending.Fate != Ran:
 		s.doubt(job, site+" has lost track of the run")
 	default:
+		said.Usage = plausible(said.Usage, s.now.Since(job.Created))
 		result := pbs.Result{Status: said.Status, Rebooted: said.Rebooted, Reason: said.Reason, StageOutFailed: said.StageOutFailed, Ended: said.Ended, Usage: said.Usage, Kept: said.Kept}
 		s.endRun(s.begin(job, ending.Nodes, said.Ended.Add(-said.Usage.Walltime)), result)
 	}
+}
+
+// plausible bounds a host's word on a job of that age, allowing for a clock that was set.
+func plausible(usage pbs.Usage, age pbs.Duration) pbs.Usage {
+	usage.Walltime = max(min(usage.Walltime, age+pbs.Day), 0)
+	usage.CPUTime, usage.Mem, usage.VMem = max(usage.CPUTime, 0), max(usage.Mem, 0), max(usage.VMem, 0)
+	return usage
 }
 
 // takeBack leaves a job that never started as if it had not been lent.
@@ -239,6 +247,9 @@ func (s *State) aim(spec *pbs.Spec, destination, host string) (*pbs.Queue, error
 	name, server, _ := strings.Cut(destination, "@")
 	peer := s.config.Peer(server)
 	if spec.Site, spec.SiteQueue = "", ""; !peer.Approved() {
+		if peers := s.approvedPeers(); peers != nil && !pbs.NamesCluster(server, s.config.Name, host) {
+			return nil, pbs.ErrUnknownQueue.Because("%s is neither this cluster, %s, nor one of its peers: %s", pbs.Excerpt(server), s.config.Name, strings.Join(peers, ", ")).For("queue")
+		}
 		return s.Destination(destination, host)
 	}
 	spec.Site, spec.SiteQueue = peer.Name, name
@@ -248,6 +259,15 @@ func (s *State) aim(spec *pbs.Spec, destination, host string) (*pbs.Queue, error
 		}
 	}
 	return nil, pbs.ErrQueueDenied.Because("a job for %s waits in an exported queue of %s, and there is none: a manager can set queue QUEUE peer_export = True", peer.Name, s.config.Name).For("queue")
+}
+
+func (s *State) approvedPeers() (names []string) {
+	for _, peer := range s.config.Peers {
+		if peer.Approved() {
+			names = append(names, peer.Name)
+		}
+	}
+	return names
 }
 
 // aimed is aim for a job's record, of which it returns a copy.

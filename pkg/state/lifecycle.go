@@ -185,6 +185,10 @@ func (s *State) KillDelay(job *pbs.Job) pbs.Duration {
 	if job.Spec.KillDelay != nil {
 		return *job.Spec.KillDelay
 	}
+	return s.usualKillDelay(job)
+}
+
+func (s *State) usualKillDelay(job *pbs.Job) pbs.Duration {
 	if delay := s.config.Queue(job.Queue).KillDelay; delay != nil {
 		return *delay
 	}

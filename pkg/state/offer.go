@@ -130,7 +130,7 @@ func (s *State) shareLeft(peer *pbs.Peer) int64 {
 	cpus = cpus * int64(peer.Share()) / 100
 	for _, job := range s.Guests(peer.Name) {
 		if job.Guest.Booked == nil {
-			cpus -= ShareOf(job)
+			cpus -= s.shareHeld(job, job.Run)
 		}
 	}
 	return max(cpus, 0)
@@ -138,6 +138,16 @@ func (s *State) shareLeft(peer *pbs.Peer) int64 {
 
 // ShareOf is the CPUs that a job counts as in a share. It is at least one, so that no share is endless.
 func ShareOf(job *pbs.Job) int64 { return max(job.Spec.Request.List.N(pbs.ResCPUs), 1) }
+
+// shareHeld is ShareOf a job that has its nodes. Those that it has to itself count in full.
+func (s *State) shareHeld(job *pbs.Job, run *pbs.Run) (cpus int64) {
+	if run.Exclusive {
+		for _, node := range run.Hosts() {
+			cpus += s.Host(node).CPUs()
+		}
+	}
+	return max(cpus, ShareOf(job))
+}
 
 // spare is a node with free CPUs that no local job wants before until, or at all if that is 0.
 type spare struct {

@@ -114,6 +114,8 @@ func (s *State) notePart(e ending, node string, result pbs.Result) {
 		for number, slot := range run.Slots {
 			run.Slots[number].Released = slot.Released || slot.Node == node
 		}
+	case job.Sending():
+		// It was stopped because the script is over, and must not stop the files.
 	case !run.Ending(), result.Breach != nil && run.Stop == nil && parts.Failure == nil && parts.First.Status >= 0:
 		// The kernel kills a rank at once, so the script may end before its node has noticed.
 		if breach := result.Breach; breach != nil {
@@ -138,6 +140,9 @@ func (s *State) notePart(e ending, node string, result pbs.Result) {
 // job does not start again, while something of it may be left.
 func (s *State) putEnding(e ending) {
 	if len(e.goingOn) > 0 {
+		if _, first := e.goingOn[e.job.Run.Node()]; first && len(e.goingOn) == 1 && e.job.Sending() {
+			s.giveUpRoom(e.job)
+		}
 		s.put(e.job)
 		return
 	}

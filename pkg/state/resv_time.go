@@ -62,7 +62,7 @@ func (s *State) beginOccurrence(r *reserved) {
 // hurry takes from a job whose time is up any kill delay beyond the usual one,
 // with which its owner could hold a node for a day.
 func (s *State) hurry(job *pbs.Job) {
-	usual := *cmp.Or(s.config.Queue(job.Queue).KillDelay, new(pbs.DefaultKillDelay))
+	usual := s.usualKillDelay(job)
 	if !runsHere(job) || s.KillDelay(job) <= usual {
 		return
 	}

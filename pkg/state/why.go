@@ -54,6 +54,8 @@ func (s *State) Barred(job *pbs.Job) string {
 		return NotRunning + "Queue not started."
 	case queue.Type != pbs.ExecutionQueue:
 		return NotRunning + "Waiting to be routed"
+	case job.Spec.Site != "" && !s.config.Peer(job.Spec.Site).Approved():
+		return NotRunning + "Job is for " + job.Spec.Site + ", which is no longer a peer; qmove it to a queue of this cluster"
 	case job.Spec.Site != "":
 		return NotRunning + "Job is waiting for " + job.Spec.Site + " to take it"
 	}

@@ -186,6 +186,8 @@ func (l *Launcher) fetchAway(ctx context.Context, t *thread, site *Site, transfe
 	case report.Away:
 		site.Courier.Void = true
 		return verdict{hostAway{errors.New(report.Problem)}, pbs.ExitRetry}
+	case report.Local:
+		return noLanding{fmt.Errorf("%s; correct -W stagein", report.Problem)}
 	case report.Problem != "":
 		return fmt.Errorf("%s; correct -W stagein", report.Problem)
 	}

@@ -37,8 +37,11 @@ func (a *attempt) checkSight() error {
 	return nil
 }
 
+// noLanding is a stage-in that failed although its source is there.
+type noLanding struct{ error }
+
 // sendBack returns a pulled job that failed to start, since it may well start
-// at home. A failure to stage in would be the same there.
+// at home. A file to stage in would be missing there too.
 func (a *attempt) sendBack(failure *Failure) {
 	if a.plan.Pulled == nil || a.unstaged {
 		return

@@ -56,7 +56,11 @@ func (l *Launcher) stageIn(ctx context.Context, t *thread, site *Site, transfers
 			site.Staged = append(site.Staged, pbs.Text(to))
 		}
 		if err := l.copy(ctx, t, site.User, from, to); err != nil {
-			return fmt.Errorf("cannot stage in %q: %w; correct -W stagein", from, err)
+			err = fmt.Errorf("cannot stage in %q: %w; correct -W stagein", from, err)
+			if _, missing := os.Stat(from); missing == nil {
+				return noLanding{err}
+			}
+			return err
 		}
 	}
 	return nil

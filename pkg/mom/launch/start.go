@@ -42,7 +42,7 @@ type attempt struct {
 	site   Site
 	// The descriptors are -1 until they are open.
 	stdin, stdout, stderr int
-	// unstaged is true if stage-in has failed.
+	// unstaged is true if stage-in has failed for want of its source.
 	unstaged bool
 }
 
@@ -133,7 +133,8 @@ func (a *attempt) start(ctx context.Context, marker string, gate Gate) (*proc.Fa
 		return nil, err
 	}
 	if err := a.stageIn(ctx, a.thread, &a.site, a.plan.StageIn); err != nil {
-		a.unstaged = true
+		_, ours := errors.AsType[noLanding](err)
+		a.unstaged = !ours
 		return nil, err
 	}
 	c, err := a.command(marker)

@@ -8,6 +8,7 @@
 package handover
 
 import (
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -67,4 +68,18 @@ func (b *Borrower) Tell(s *state.State, samples []pbs.Sample, now pbs.Time) *Fro
 		return nil
 	}
 	return message
+}
+
+// MostEndings bounds those that a home can make its host keep.
+const MostEndings = 1 << 14
+
+// Screen drops the loans of a home that has too many endings to acknowledge.
+// After an error the rest of the orders is carried out, and the session must
+// end, so that home sends the loans again.
+func (b *Borrower) Screen(s *state.State, orders *state.Orders) error {
+	if len(orders.Loans) == 0 || len(s.Dealings(b.site).Endings)+len(orders.Loans) <= MostEndings {
+		return nil
+	}
+	orders.Loans = nil
+	return errors.New("the site has too many ended jobs to acknowledge")
 }

@@ -13,7 +13,6 @@ import (
 // Bounds on what a host can make home store, and on one message of orders.
 const (
 	mostResources    = 256
-	longestReason    = 500
 	mostContentBytes = 8 << 20
 )
 
@@ -97,7 +96,7 @@ func (l *Lender) hearOfRuns(s *state.State, message *FromHost, news *state.News,
 			continue
 		}
 		l.note(s, run)
-		ending.Nodes, ending.Result.Reason = nodesOf(job, ending.Nodes), printable(ending.Result.Reason)
+		ending.Nodes, ending.Result.Reason = nodesOf(job, ending.Nodes), pbs.Hearsay(ending.Result.Reason)
 		ending.Result.Breach, ending.Result.Checkpoints = nil, nil
 		if news.Ended = append(news.Ended, ending); !ending.Fate.Unstarted() {
 			l.forgive(job)
@@ -114,20 +113,10 @@ func nodesOf(job *pbs.Job, nodes []string) []string {
 	return nodes
 }
 
-// printable makes another site's words safe for a comment, a mail and a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r < ' ' || r >= 0x7f && r < 0xa0 {
-			return ' '
-		}
-		return r
-	}, text[:min(len(text), longestReason)])
-}
-
 // believable bounds an offer, and shifts its times to home's clock.
 func believable(said *state.Offer, shift pbs.Duration) *state.Offer {
 	offer := *said
-	offer.Closed, offer.Queue, offer.Resources, offer.Nodes = printable(said.Closed), printable(said.Queue), nil, nil
+	offer.Closed, offer.Queue, offer.Resources, offer.Nodes = pbs.Hearsay(said.Closed), pbs.Hearsay(said.Queue), nil, nil
 	for _, def := range said.Resources[:min(len(said.Resources), mostResources)] {
 		_, builtin := new(pbs.Config).Resource(def.Name)
 		typed := def.Kind.Numeric() || def.Kind == pbs.KindBool || def.Kind == pbs.KindString || def.Kind == pbs.KindStringArray
