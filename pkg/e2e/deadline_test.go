@@ -36,11 +36,13 @@ func TestADeadlineIsKeptOutOfTurnAndThroughAChangeOfLeader(t *testing.T) {
 	leader := c.awaitVoters(3).Leader
 	thaw := c.freeze(leader, "sched"+strings.TrimPrefix(leader, "server"))
 	c.eventually("another server leads", func() bool { now := c.status().Leader; return now != leader && now != "" })
+	// Only the promise stands in the way of this one.
+	c.eventually("the new scheduler has its node", func() bool {
+		return strings.Contains(c.try("qsub", "-l", "walltime=9:30", "-W", "deadline=+30:00", "--", "/bin/true").stderr, "promised: the earliest that can be kept")
+	})
 	for _, name := range []string{"deadline", "deadline_state", "deadline_plan.start_time", "estimated.exec_vnode"} {
 		equal(t, name+" under the new leader", c.job(urgent)[name], before[name])
 	}
-	// Only the promise stands in the way of this one.
-	c.refuses(refusedForNow, "the earliest that can be kept", "qsub", "-l", "walltime=9:30", "-W", "deadline=+30:00", "--", "/bin/true")
 	thaw()
 
 	c.touch("go")

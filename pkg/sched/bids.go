@@ -51,6 +51,9 @@ func (p *Planner) Terms(bid *Bid, now pbs.Time) []state.Terms {
 
 func (r *round) termsFor(job pbs.Job) state.Terms {
 	refuse := func(code pbs.Code, why string) state.Terms {
+		if code == pbs.ErrUnavailable && slices.ContainsFunc(r.state.Hosts(), func(host *state.Host) bool { return r.mayReconnect(host.Name) }) {
+			why = "nodes are reconnecting, so try again in a moment; without them, " + why
+		}
 		return state.Terms{Refusal: &pbs.Error{Code: code, Message: "The deadline cannot be promised", Detail: why, Attribute: "deadline"}, NoRoom: code == pbs.ErrUnavailable}
 	}
 	if present := r.state.Job(job.ID); r.config.Queue(job.Queue) == nil || job.ID != state.Newcomer && present == nil {

@@ -18,6 +18,10 @@ import (
 // All are looked at when nodes, settings or reservations have changed.
 const mostTended = 32
 
+// reconnectTime is how long a plan waits for a node that has lost its connection,
+// as all do for a moment whenever the leader changes.
+const reconnectTime = 10 * pbs.Second
+
 // keeper is the planner's part on deadlines.
 type keeper struct {
 	// audit is true until all promises have been found in order since such a change.
@@ -47,14 +51,17 @@ func (k *keeper) observe(update *state.Update, changes []state.JobChange) {
 	}
 }
 
-func (k *keeper) noteRound(steps []state.Step) {
-	k.audit = k.audit && (len(steps) >= stepsPerPlan || slices.ContainsFunc(steps, func(step state.Step) bool { return step.Kind == state.Replan }))
+func (k *keeper) noteRound(r *round) {
+	replanned := slices.ContainsFunc(r.steps, func(step state.Step) bool { return step.Kind == state.Replan })
+	k.audit = k.audit && (r.undecided || replanned || len(r.steps) >= stepsPerPlan)
 }
 
 // tending is a round's part on deadlines.
 type tending struct {
 	// broken has the jobs that need a new plan.
 	broken []pbs.JobID
+	// undecided is true if some verdict waits for a node to reconnect.
+	undecided bool
 	// eager has, by their standing, those that have not yet had their chance to go early.
 	eager []candidate
 	// pencilled has the jobs with protected starts, by their standing.
@@ -87,7 +94,7 @@ func (r *round) startPromised() {
 		if p.Start <= r.now && len(r.steps) < stepsPerPlan && r.startOn(job, p.Nodes) {
 			continue
 		}
-		if !r.isSound(job) {
+		if !r.isSound(job) && !slices.ContainsFunc(p.Nodes, r.mayReconnect) {
 			r.broken = append(r.broken, job.ID)
 		}
 		if r.state.FreeCPUs() > 0 && len(r.eager) < mostTended {
@@ -131,6 +138,16 @@ func (r *round) startOn(job *pbs.Job, nodes []string) bool {
 	return r.take(state.Step{Kind: state.StartJob, Job: job.ID, Nodes: nodes})
 }
 
+func (r *round) mayReconnect(node string) bool {
+	host := r.state.Host(node)
+	if host == nil || host.Up || r.now.Since(host.StateChanged) >= reconnectTime {
+		return false
+	}
+	r.undecided = true
+	r.wakeAt(host.StateChanged.Add(reconnectTime))
+	return true
+}
+
 // isSound reports whether a booked job can still start as planned.
 func (r *round) isSound(job *pbs.Job) (sound bool) {
 	p, walltime := job.Promise, job.Spec.Request.Walltime()
@@ -138,6 +155,10 @@ func (r *round) isSound(job *pbs.Job) (sound bool) {
 		return false
 	}
 	from := max(p.Start, r.now+1)
+	if !p.Hopeful {
+		// The jobs before it have started a moment later than they were planned to.
+		from = p.Start.Add(pbs.Grace(walltime))
+	}
 	if within, _ := r.state.WithinLimits(job, pbs.Period{From: from, To: from.Add(walltime)}); within != from {
 		return false
 	}
@@ -212,7 +233,7 @@ func (r *round) riskToRun(job *pbs.Job) string {
 		return "the job has outlived its predicted run time of " + p.Estimate.String()
 	case late:
 		return "the job did not run in time for its predicted run time of " + p.Estimate.String()
-	case r.keeper.audit && !job.Away() && !r.state.Host(job.Run.Node()).Up:
+	case r.keeper.audit && !job.Away() && !r.state.Host(job.Run.Node()).Up && !r.mayReconnect(job.Run.Node()):
 		return "its node " + job.Run.Node() + " is not connected"
 	case ran < walltime:
 		r.wakeAt(r.now.Add(left))
@@ -326,8 +347,26 @@ func (r *round) finishPromised() {
 	}
 }
 
+// slip keeps a job's place when the one before it is slow to end. The protected
+// starts were planned around its booking, and that end puts them off just as much.
+func (r *round) slip(job *pbs.Job) (plan pbs.Promise, slips bool) {
+	old := job.Promise
+	if !old.Booked() || old.Hopeful || old.Start > r.now {
+		return plan, false
+	}
+	pencilled := r.pencilled
+	r.pencilled = nil
+	plan = r.planFor(job, false)
+	r.pencilled = pencilled
+	return plan, plan.Booked() && plan.Start == r.now+1 && slices.Equal(plan.Nodes, old.Nodes)
+}
+
 // mend gives a job the best plan that there now is, even if it is late.
 func (r *round) mend(job *pbs.Job) {
+	if plan, slips := r.slip(job); slips {
+		r.replan(state.Planned{Job: job.ID, Promise: plan})
+		return
+	}
 	plans := r.plansFor(job)
 	if old, plan := job.Promise, &plans[0].Promise; old.Booked() || plan.Booked() || old.Risk != plan.Risk {
 		r.replan(plans...)

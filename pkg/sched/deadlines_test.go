@@ -225,6 +225,38 @@ func TestAPlanIsRedoneWhenItsNodeLeaves(t *testing.T) {
 	}
 }
 
+// On real nodes a job starts a moment after it was planned to, and takes time to be killed.
+func TestAPromiseKeepsItsPlaceWhenTheJobBeforeItIsLate(t *testing.T) {
+	w := newWorld(t, []string{"policy=fcfs"}, 1)
+	first := w.add(bob, "A", 10, "-l walltime=100")
+	w.add(bob, "B", 120, "-l walltime=100")
+	w.add(bob, "C", 9000, "-l walltime=9000")
+	id := w.promise(alice, "U", 50, 50, 300)
+	w.Now = second(10)
+	w.End(first, 0)
+	decision := w.planner.Plan(w.Now)
+	w.Now += 5
+	w.Do(&state.Command{Plan: &decision.Plan})
+	w.expectSchedule("A 0-10, B 10-130, U 130-180, C 180-9180")
+	w.expectDeadline(id, "met")
+}
+
+// A new leader has no nodes until they call.
+func TestAPlanWaitsForItsNodeToReconnect(t *testing.T) {
+	w := newWorld(t, nil, 1)
+	running := w.promise(bob, "A", 100, 100, 200)
+	id := w.promise(alice, "U", 50, 50, 200)
+	w.Do(&state.Command{NodeDown: &state.NodeDown{Name: "n1"}})
+	w.restartPlanner()
+	w.runUntil(9)
+	w.expectDeadline(running, "promised")
+	w.expectDeadline(id, "promised")
+	w.expectRefusal(w.ask(alice, "V", 1, 1, 9000).Refusal, "try again in a moment")
+	w.runUntil(11)
+	w.expectDeadline(running, "at risk: its node n1 is not connected")
+	w.expectDeadline(id, "at risk: no start can be foreseen")
+}
+
 func TestHistoryPromisesWhatTheWalltimeCannot(t *testing.T) {
 	w := newWorld(t, nil, 1, 1)
 	w.Manage(pbs.Set, pbs.NodeObject, "n2", "speed=4")

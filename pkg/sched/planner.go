@@ -166,6 +166,6 @@ func (p *Planner) Plan(now pbs.Time) Decision {
 	r := &round{ranking: ranking{Planner: p, now: now}}
 	r.wakeAt(p.timers.next())
 	p.state.Rehearse(now, r.run)
-	p.keeper.noteRound(r.steps)
+	p.keeper.noteRound(r)
 	return Decision{Plan: state.Plan{Steps: r.steps}, Holdups: r.holdups, Next: r.wake}
 }
