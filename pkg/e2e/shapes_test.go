@@ -40,6 +40,7 @@ func TestAFlexibleJobTakesTheWidthThatEndsSooner(t *testing.T) {
 	c.eventually("the reason", func() bool { return strings.Contains(c.job(patient)["comment"], "waits for select=1:ncpus=4") })
 	contains(t, "the note", c.job(patient)["shapes_note"], "shape select=1:ncpus=8 is dropped", "ncpus")
 	equal(t, "the best for the waiting job", starred(t, c.run("qstat", "--why", patient)), "1:ncpus=4")
+	c.refuses(166, "a deadline is promised for one shape", "qalter", "-W", "deadline=+99:00:00", patient)
 	altered := c.sh("true", "-l", "ncpus=4", "-h", "-N", "altered")
 	c.run("qalter", "-l", "select=1-4,walltime=1:00:00", "-W", "objective=least", altered)
 	c.run("qrls", altered)

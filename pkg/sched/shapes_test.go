@@ -180,7 +180,10 @@ func TestEveryFlexibleJobRunsInOneOfItsShapes(t *testing.T) {
 			if number%8 == 0 {
 				w.understudy = w.freshPlanner()
 			}
-			for range w.planner.Estimates(w.Now) {
+			for estimate := range w.planner.Estimates(w.Now) {
+				if estimate.Start != 0 && len(estimate.Nodes) != w.Get(estimate.Job).InShape(estimate.Shape).Spec.Request.ChunkCount() {
+					t.Errorf("seed %d: the nodes of %+v are not for its shape", seed, estimate)
+				}
 			}
 			w.runUntil(number * 100)
 		}
