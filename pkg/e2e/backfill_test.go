@@ -38,7 +38,9 @@ func TestBackfillingAndTheStoryOfAWaitingJob(t *testing.T) {
 	// The short job backfills only if the policy lets it.
 	c.qmgr("set sched policy = fcfs")
 	short := c.sh("true", "-l", "walltime=30:00")
-	c.eventually("the reason under fcfs", func() bool { return strings.Contains(c.job(short)["comment"], "job "+wide+", which needs 2 CPUs, came first") })
+	c.eventually("the reason under fcfs", func() bool {
+		return strings.Contains(c.job(short)["comment"], "job "+wide+", which needs 2 CPUs, came first")
+	})
 	c.qmgr("set sched policy = easy")
 	c.finish(short, 0)
 	c.touch("go")

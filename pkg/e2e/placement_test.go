@@ -115,8 +115,8 @@ func TestMapCommand(t *testing.T) {
 	c := startCluster(t)
 	matrix := c.write("times", "3 2\n1 3\n1 3\n6 20\n")
 	for options, want := range map[string][]int{
-		"":                            {1, 1, 0},
-		"--policy min-min":            {0, 0, 0},
+		"":                 {1, 1, 0},
+		"--policy min-min": {0, 0, 0},
 		"--policy min-min --groups 2 --job-grouping etsb --machine-grouping simtog": {1, 1, 0},
 	} {
 		var got struct {

@@ -28,28 +28,7 @@ func TestThePlannerKeepsEveryReservation(t *testing.T) {
 	for _, policy := range []string{"mlfq", "mlfq-strict", "easy", "fcfs"} {
 		for seed := range uint64(4) {
 			t.Run(fmt.Sprint(policy, seed), func(t *testing.T) {
-				w, random := newWorld(t, []string{"policy=" + policy}, 4, 4, 2), rand.New(rand.NewPCG(seed, 2))
-				w.offTheWire = true
-				promised := map[pbs.JobID]pbs.Time{}
-				for minute := 0; minute < 400 || w.Records() > 0; minute++ {
-					if minute > 20_000 {
-						t.Fatalf("%d jobs never finish", w.Records())
-					}
-					if minute < 400 {
-						w.addReservedTraffic(random, promised)
-					}
-					w.runUntil(60 * (minute + 1))
-					w.Do(&state.Command{})
-					w.plan()
-				}
-				for id, start := range promised {
-					if job := w.Get(id); !job.Succeeded() || job.Run.Started != start || job.Run.Paused != 0 || job.RunCount != 1 {
-						t.Errorf("job %s was promised %s, and has %+v", id, start, job.Run)
-					}
-				}
-				if len(promised) < 3 {
-					t.Errorf("only %d reservations were confirmed", len(promised))
-				}
+				checkReservationsKept(t, policy, seed)
 			})
 		}
 	}
@@ -95,5 +74,30 @@ func BenchmarkPlanAmongReservations(b *testing.B) {
 				planner.Plan(c.Now)
 			}
 		})
+	}
+}
+
+func checkReservationsKept(t *testing.T, policy string, seed uint64) {
+	w, random := newWorld(t, []string{"policy=" + policy}, 4, 4, 2), rand.New(rand.NewPCG(seed, 2))
+	w.offTheWire = true
+	promised := map[pbs.JobID]pbs.Time{}
+	for minute := 0; minute < 400 || w.Records() > 0; minute++ {
+		if minute > 20_000 {
+			t.Fatalf("%d jobs never finish", w.Records())
+		}
+		if minute < 400 {
+			w.addReservedTraffic(random, promised)
+		}
+		w.runUntil(60 * (minute + 1))
+		w.Do(&state.Command{})
+		w.plan()
+	}
+	for id, start := range promised {
+		if job := w.Get(id); !job.Succeeded() || job.Run.Started != start || job.Run.Paused != 0 || job.RunCount != 1 {
+			t.Errorf("job %s was promised %s, and has %+v", id, start, job.Run)
+		}
+	}
+	if len(promised) < 3 {
+		t.Errorf("only %d reservations were confirmed", len(promised))
 	}
 }

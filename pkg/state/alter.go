@@ -104,13 +104,8 @@ func (a *acting) withSettings(job *pbs.Job, settings []pbs.Setting) (*pbs.Job, e
 	if err := jobattr.Apply(spec, settings, context); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(spec.AddLandmarks(a.action.Alter.Landmarks), checkRedirection(a.caller, old, spec)); err != nil {
+	if err := cmp.Or(spec.AddLandmarks(a.action.Alter.Landmarks), checkRedirection(a.caller, old, spec), a.checkTrials(job, spec)); err != nil {
 		return nil, err
-	}
-	if spec.NotRerunnable && !old.NotRerunnable {
-		if err := a.checkNoTrials(job); err != nil {
-			return nil, err
-		}
 	}
 	job = edit(job)
 	job.Spec = spec
@@ -150,7 +145,11 @@ func (a *acting) withSettings(job *pbs.Job, settings []pbs.Setting) (*pbs.Job, e
 	return job, nil
 }
 
-func (a *acting) checkNoTrials(job *pbs.Job) (err error) {
+// checkTrials keeps a job that is going to be requeued rerunnable.
+func (a *acting) checkTrials(job *pbs.Job, next *pbs.Spec) (err error) {
+	if !next.NotRerunnable || job.Spec.NotRerunnable {
+		return nil
+	}
 	if job.Array != nil {
 		for _, subjob := range a.subjobs(job.ID) {
 			err = cmp.Or(err, checkNoTrial(subjob))
