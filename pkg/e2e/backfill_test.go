@@ -33,12 +33,14 @@ func TestBackfillingAndTheStoryOfAWaitingJob(t *testing.T) {
 	equal(t, "the place", story.Prospect.Place, 2)
 	c.refuses(153, "Unknown Job Id 99", "qstat", "--why", "99")
 	array := c.sh("true", "-h", "-J", "1-2")
-	contains(t, "the stories", c.run("qstat", "--why", array, strings.Replace(array, "[]", "[2]", 1)), "[2].local (STDIN) is held")
+	contains(t, "the stories", c.run("qstat", "--why", array, strings.Replace(array, "[]", "[2]", 1)), "[2].head (STDIN) is held")
 
 	// The short job backfills only if the policy lets it.
 	c.qmgr("set sched policy = fcfs")
 	short := c.sh("true", "-l", "walltime=30:00")
-	c.eventually("the reason under fcfs", func() bool { return strings.Contains(c.job(short)["comment"], "job "+wide+", which needs 2 CPUs, came first") })
+	c.eventually("the reason under fcfs", func() bool {
+		return strings.Contains(c.job(short)["comment"], "job "+wide+", which needs 2 CPUs, came first")
+	})
 	c.qmgr("set sched policy = easy")
 	c.finish(short, 0)
 	c.touch("go")
