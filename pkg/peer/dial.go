@@ -50,6 +50,10 @@ func (r *route) spent() bool {
 
 // open starts a stream to a site's leader.
 func (f *Federation) open(ctx context.Context, site pbs.Site) (net.Conn, error) {
+	// This is no attempt, or its failure would outlast the greeting that brings them.
+	if len(site.Addresses) == 0 {
+		return nil, errors.New("it has not told its addresses yet")
+	}
 	f.mu.Lock()
 	r := f.routes[site.Fingerprint()]
 	if r == nil || r.spent() {
@@ -126,9 +130,6 @@ func (f *Federation) only(site pbs.Site) *tls.Config {
 // reachLeader asks all of a site's servers at once. Each answers only once it
 // leads, so a change of leader costs no more than the election.
 func reachLeader(ctx context.Context, addresses []string, config *tls.Config, header http.Header) (net.Conn, error) {
-	if len(addresses) == 0 {
-		return nil, errors.New("it has not told its addresses yet")
-	}
 	ctx, cancel := context.WithTimeout(ctx, LeaderPatience)
 	defer cancel()
 	conns, problems := make([]net.Conn, len(addresses)), make([]error, len(addresses))

@@ -46,6 +46,8 @@ type Loan struct {
 	Wish
 	Epoch pbs.RunID `json:"epoch,omitzero"`
 	Job   pbs.JobID `json:"job"`
+	// Held means that the job was held before the loan could leave.
+	Held bool `json:"held,omitzero"`
 	// Earlier counts the job's runs before this one.
 	Earlier int       `json:"earlier,omitzero"`
 	Spec    *pbs.Spec `json:"spec"`
@@ -86,7 +88,7 @@ func WishOf(job *pbs.Job) Wish {
 func (s *State) LoanOf(job *pbs.Job) Loan {
 	spec := portable(job.Spec)
 	spec.Asked = request.Restate(job.Spec.Request, s.config)
-	return Loan{Wish: WishOf(job), Epoch: job.Run.Loan.Epoch, Job: job.ID, Earlier: job.RunCount, Spec: spec}
+	return Loan{Wish: WishOf(job), Epoch: job.Run.Loan.Epoch, Job: job.ID, Held: job.Holds != 0, Earlier: job.RunCount, Spec: spec}
 }
 
 // portable is all that a host is told of a job, and all that it believes.
@@ -158,7 +160,7 @@ func (r *reception) admit(loan Loan) (Fate, string) {
 		return Refused, r.Unfit[loan.Run]
 	case queue == nil:
 		return Crowded, closed
-	case loan.Stopping:
+	case loan.Stopping || loan.Held:
 		return Crowded, "it was stopped on the way"
 	}
 	job, err := r.guestFor(loan, queue)

@@ -26,7 +26,8 @@ type Offer struct {
 	// Users are the site's users who have an account here, or pbs.AnyUser.
 	Users []string `json:"users,omitzero"`
 	Queue string   `json:"queue,omitzero"`
-	// CPUs is what is left of the site's share.
+	// CPUs is what is left of the site's Share.
+	Share     int64             `json:"share,omitzero"`
 	CPUs      int64             `json:"cpus,omitzero"`
 	Resources []pbs.ResourceDef `json:"resources,omitzero"`
 	Nodes     []Vacancy         `json:"nodes,omitzero"`
@@ -81,7 +82,7 @@ func (s *State) Offer(site string, now pbs.Time) *Offer {
 		theirs, _, _ := strings.Cut(entry, ":")
 		offer.Users = append(offer.Users, theirs)
 	}
-	if offer.Queue, offer.CPUs = queue.Name, s.shareLeft(peer); offer.CPUs == 0 {
+	if offer.Queue, offer.Share, offer.CPUs = queue.Name, s.wholeShare(peer), s.shareLeft(peer); offer.CPUs == 0 {
 		return offer
 	}
 	spares := s.spares(now)
@@ -119,15 +120,18 @@ func (s *State) vacancy(n spare) Vacancy {
 	return vacancy
 }
 
-// shareLeft is how many more CPUs a peer's jobs may hold.
-func (s *State) shareLeft(peer *pbs.Peer) int64 {
-	var cpus int64
+func (s *State) wholeShare(peer *pbs.Peer) (cpus int64) {
 	for _, host := range s.Hosts() {
 		if host.InService() {
 			cpus += host.CPUs()
 		}
 	}
-	cpus = cpus * int64(peer.Share()) / 100
+	return cpus * int64(peer.Share()) / 100
+}
+
+// shareLeft is how many more CPUs a peer's jobs may hold.
+func (s *State) shareLeft(peer *pbs.Peer) int64 {
+	cpus := s.wholeShare(peer)
 	for _, job := range s.Guests(peer.Name) {
 		if job.Guest.Booked == nil {
 			cpus -= s.shareHeld(job, job.Run)

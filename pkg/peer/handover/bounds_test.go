@@ -96,3 +96,17 @@ func TestAJobForARemovedPeerSaysWhatToDo(t *testing.T) {
 		t.Errorf("the reason is %q", why)
 	}
 }
+
+func TestAJobBeyondTheWholeShareIsToldSo(t *testing.T) {
+	home, _, s := peers(t, nil, 4)
+	s.expectWhy(home.roamer("-l ncpus=5"), "too big, as this site may use only 4")
+}
+
+func TestAJobThatIsHeldBeforeItsLoanLeavesDoesNotStart(t *testing.T) {
+	home, _, s := peers(t, nil, 1)
+	id := home.roamer()
+	s.lend()
+	home.Accepted(home.Act(statetest.Alice, pbs.Action{Hold: new(pbs.UserHold)}, id))
+	s.expectLent()
+	home.Expect("H", id)
+}

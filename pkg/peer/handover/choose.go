@@ -115,6 +115,8 @@ func (l *Lender) Why(s *state.State, job *pbs.Job, now pbs.Time) string {
 		return why
 	case snub.until > now:
 		return snub.why
+	case state.ShareOf(job) > l.offer.Share:
+		return "the job is too big, as this site may use only " + strconv.FormatInt(l.offer.Share, 10) + " of its CPUs in all"
 	case state.ShareOf(job) > l.offer.CPUs:
 		return "this site may use " + strconv.FormatInt(l.offer.CPUs, 10) + " more of its CPUs"
 	case l.roomLeft(s, now).take(job):

@@ -54,7 +54,7 @@ func TestWhatKeepsAJobAtHome(t *testing.T) {
 		{home, pbs.QueueObject, "workq", "started=False", "started=True", "Queue not started"},
 		{home, pbs.PeerObject, "b", "drained=True", "drained=False", "it is drained"},
 		{host, pbs.PeerObject, "a", "drained=True", "drained=False", "takes no new jobs"},
-		{host, pbs.PeerObject, "a", "max_share=10", "max_share=100", "may use 0 more"},
+		{host, pbs.PeerObject, "a", "max_share=10", "max_share=100", "may use only 0"},
 		{host, pbs.QueueObject, "workq", "resources_max.walltime=60", "resources_max.walltime=600", "allows at most"},
 	} {
 		c.at.Manage(pbs.Set, c.object, c.name, c.on)
