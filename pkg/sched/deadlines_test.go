@@ -34,9 +34,10 @@ func (w *world) bid(caller pbs.Caller, submit *state.Submit, seconds int, settin
 	draft.ID = state.Newcomer
 	submit.Terms = &w.planner.Terms(&sched.Bid{Jobs: []*pbs.Job{draft}}, w.Now)[0]
 	outcome := w.Do(&state.Command{Caller: caller, Submit: submit})
-	if outcome.Refusal == state.ErrPlanStale {
+	switch outcome.Refusal {
+	case state.ErrPlanStale:
 		w.T.Fatalf("terms from an exact mirror did not hold: %+v", submit.Terms)
-	} else if outcome.Refusal == nil {
+	case nil:
 		w.lengths[outcome.Job.Seq] = pbs.Duration(seconds) * pbs.Second
 	}
 	return outcome
