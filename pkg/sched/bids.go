@@ -75,6 +75,11 @@ func (r *round) termsFor(job pbs.Job) state.Terms {
 		return state.Terms{Plans: plans}
 	}
 	plans := r.plansFor(&job)
+	if plans[0].Promise.Risk != "" {
+		if terms, lent := r.onLoan(&job); lent {
+			return terms
+		}
+	}
 	switch plan := &plans[0].Promise; {
 	case !plan.Booked():
 		return refuse(pbs.ErrUnavailable, plan.Risk)
@@ -102,6 +107,32 @@ func (r *round) atOnce(job *pbs.Job) []state.Planned {
 		return nil
 	}
 	return plans
+}
+
+// onLoan starts a job on borrowed CPUs if it could have them without its deadline.
+func (r *round) onLoan(job *pbs.Job) (terms state.Terms, lent bool) {
+	walltime := job.Spec.Request.Walltime()
+	if from, _ := r.state.WithinLimits(job, pbs.Period{From: r.now, To: r.now.Add(walltime)}); from != r.now || job.State != pbs.Queued || job.Promise.Turn > r.now {
+		return terms, false
+	}
+	// The terms are carried out before the steps that this round has only rehearsed.
+	if len(r.steps) > 0 {
+		return terms, false
+	}
+	r.loans = 0
+	r.inTurn(job, func() {
+		lent = r.state.Attempt(func() bool {
+			c, plain := r.standing(job), state.WithoutDeadline(job)
+			if r.state.Suppose(plain); !r.borrow(&c, plain, r.fullLoan(&c)) {
+				return false
+			}
+			start := r.steps[len(r.steps)-1]
+			promise := pbs.Promise{Start: r.now, Nodes: start.Nodes, Estimate: r.state.EstimateOn(job, start.Nodes), Turn: job.Promise.Turn}
+			terms = state.Terms{Plans: []state.Planned{{Job: job.ID, Promise: promise}}, Borrow: &start}
+			return promise.End().Add(launchTime) <= job.Spec.Deadline
+		})
+	})
+	return terms, lent
 }
 
 // turnOf paces an owner's promises to deadline_share of the CPUs. While they fit

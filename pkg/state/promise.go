@@ -41,6 +41,8 @@ type Terms struct {
 	Lend   *Lend `json:"lend,omitzero"`
 	// Plans has the job's own first, and then those that move to make room for it.
 	Plans []Planned `json:"plans,omitzero"`
+	// Borrow, if set, starts the job at once on other jobs' CPUs, and its plan is no booking.
+	Borrow *Step `json:"borrow,omitzero"`
 }
 
 // ErrPlanStale refuses terms that no longer hold. New ones may.
@@ -245,6 +247,28 @@ func (s *State) withdraw(job *pbs.Job) error {
 	return nil
 }
 
+func (s *State) promise(id pbs.JobID, plans []Planned, borrow *Step) error {
+	job, own := edit(s.Job(id)), plans[0].Promise
+	s.trace(job, byScheduler, "Job promised to end by %s, with a start planned for %s", job.Spec.Deadline, own.Start)
+	if borrow == nil {
+		job.Promise = &pbs.Promise{}
+		if s.put(job); s.replan(plans) != nil {
+			return ErrPlanStale
+		}
+		return nil
+	}
+	// It starts as any job would, and has its promise from then on.
+	start := *borrow
+	start.Job, job.Promise = id, nil
+	if s.put(job); s.takeStep(start) != nil {
+		return ErrPlanStale
+	}
+	job = edit(s.Job(id))
+	job.Promise = &pbs.Promise{Start: s.now, Estimate: own.Estimate, Turn: own.Turn}
+	s.put(job)
+	return nil
+}
+
 // putOnTerms publishes a job by the given function, and then its promise, or neither.
 func (s *State) putOnTerms(id pbs.JobID, terms *Terms, put func() error) error {
 	if terms == nil || terms.Refusal == nil && len(terms.Plans) == 0 {
@@ -256,12 +280,7 @@ func (s *State) putOnTerms(id pbs.JobID, terms *Terms, put func() error) error {
 	plans[0].Job = id
 	err := put()
 	if err == nil {
-		job := edit(s.Job(id))
-		job.Promise = &pbs.Promise{}
-		s.trace(job, byScheduler, "Job promised to end by %s, with a start planned for %s", job.Spec.Deadline, plans[0].Promise.Start)
-		if s.put(job); s.replan(plans) != nil {
-			err = ErrPlanStale
-		}
+		err = s.promise(id, plans, terms.Borrow)
 	}
 	if err != nil {
 		s.undo(before)
