@@ -10,23 +10,25 @@ import (
 const fewestRuns = 3
 
 // Spread is the times, on an ordinary node and in rising order, of the runs that
-// are most like a job. Looser matches are added while there are fewer than wanted.
-// Runs that asked for another walltime count only if of the same application.
-func (h *History) Spread(key Key, speedOf SpeedOf, wanted int) (works []pbs.Duration) {
+// are most like a job. Looser matches, down to the loosest, are added while there
+// are fewer than wanted. Runs that failed do not count.
+func (h *History) Spread(key Key, speedOf SpeedOf, wanted int, loosest Likeness) (works []pbs.Duration) {
 	var counts [SameInputs + 1]int
 	for at := range h.Recent() {
-		counts[key.Likeness(h.Runs[at].Key)]++
+		if run := &h.Runs[at]; !run.Failed {
+			counts[key.Likeness(run.Key)]++
+		}
 	}
 	least, count := SameInputs, counts[SameInputs]
 	telling := func() bool { return count >= fewestRuns || counts[SameInputs]+counts[SameApplication] > 0 }
-	for ; least > SameWalltime && (count < wanted || !telling()); count += counts[least] {
+	for ; least > loosest && (count < wanted || !telling()); count += counts[least] {
 		least--
 	}
 	if !telling() {
 		return nil
 	}
 	for at := range h.Recent() {
-		if run := &h.Runs[at]; key.Likeness(run.Key) >= least {
+		if run := &h.Runs[at]; !run.Failed && key.Likeness(run.Key) >= least {
 			works = append(works, speedOf.work(run.Node, run.Time))
 		}
 	}

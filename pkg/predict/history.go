@@ -25,6 +25,8 @@ type Run struct {
 	// Time leaves out suspensions.
 	Time  pbs.Duration `json:"time"`
 	Ended pbs.Time     `json:"ended"`
+	// Failed is true of a run that gave up, and so may not have done its work.
+	Failed bool `json:"failed,omitzero"`
 }
 
 // Timing is how long an application takes on one node: a mean in which each

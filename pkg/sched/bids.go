@@ -78,14 +78,26 @@ func (r *round) termsFor(job pbs.Job) state.Terms {
 	case plan.Risk != "":
 		wait := (plan.End().Since(r.now) + launchTime + offerTime + pbs.Minute - 1) / pbs.Minute * pbs.Minute
 		terms := refuse(pbs.ErrUnavailable, "the earliest that can be kept is "+r.now.Add(wait).String()+" (-W deadline=+"+wait.String()+")")
-		if terms.Refusal.Offer = r.now.Add(wait); plan.Start > r.now+1 && plan.Start == plan.Turn {
-			terms.Refusal.Detail += ", since its owner has had their share of promises"
-		}
+		terms.Refusal.Offer = r.now.Add(wait)
+		terms.Refusal.Detail += r.whyNoSooner(&job, plan)
 		return terms
 	case r.try(state.Step{Kind: state.Replan, Job: job.ID, Plans: plans}) != nil:
 		return state.Terms{Refusal: state.ErrPlanStale}
 	}
 	return state.Terms{Plans: plans}
+}
+
+// whyNoSooner ends a refusal. It is empty if other jobs are all that is in the way.
+func (r *round) whyNoSooner(job *pbs.Job, plan *pbs.Promise) string {
+	switch deadline := job.Spec.Deadline; {
+	case deadline <= r.now:
+		return ", and " + deadline.String() + " has passed"
+	case max(r.now, job.Spec.NotBefore).Add(plan.Estimate+launchTime) > deadline:
+		return ", since the job is predicted to take " + plan.Estimate.String() + " once it may start"
+	case plan.Start > r.now+1 && plan.Start == plan.Turn:
+		return ", since its owner has had their share of promises"
+	}
+	return ""
 }
 
 // atOnce books what the round has left over, which takes no turn from anyone.
@@ -124,6 +136,9 @@ func (r *round) turnOf(job *pbs.Job) pbs.Time {
 		share /= overuse
 	} else if float64(cpus+cpusOf(job)) <= share {
 		return r.now
+	} else if job.Spec.NotBefore > r.now {
+		// It pays in advance, or -a would let anyone keep the cluster idle for nothing.
+		count(job)
 	}
 	return r.now.Add(pbs.Duration(min(float64(work)*float64(pbs.Second)/share, float64(pbs.OpenEnded/4))))
 }

@@ -90,7 +90,7 @@ func (r *round) startPromised() {
 		if !r.isSound(job) {
 			r.broken = append(r.broken, job.ID)
 		}
-		if r.state.FreeCPUs() > 0 && len(r.eager) < mostTended {
+		if (r.state.FreeCPUs() > 0 || p.Risk != "") && len(r.eager) < mostTended {
 			r.eager = append(r.eager, r.standing(job))
 		}
 	}
@@ -181,7 +181,7 @@ func (r *round) likelyTimes(job *pbs.Job) []pbs.Duration {
 func (r *round) watchUnbooked() {
 	var jobs []*pbs.Job
 	for job := range r.state.Unbooked() {
-		if job.State.Active() && r.riskToRun(job) != "" || !job.State.Active() && r.keeper.audit {
+		if job.State.Active() && (r.riskToRun(job) != "" || r.isOutOfDanger(job)) || !job.State.Active() && r.keeper.audit {
 			jobs = append(jobs, job)
 		}
 	}
@@ -197,10 +197,21 @@ func (r *round) watchUnbooked() {
 	}
 }
 
+// leftToRun is how much longer a promise expects its job to take.
+func (r *round) leftToRun(job *pbs.Job) pbs.Duration {
+	ran := job.Run.Elapsed(r.now)
+	return max(pbs.Grown(job.Promise.Estimate, ran, job.Spec.Request.Longest())-ran, 1)
+}
+
+// isOutOfDanger reports whether a job that was at risk runs within reach, and in time.
+func (r *round) isOutOfDanger(job *pbs.Job) bool {
+	return job.Promise.Risk != "" && job.State == pbs.Running && job.Run.Stop == nil && !job.Away() &&
+		r.state.Host(job.Run.Node()).Up && r.now.Add(r.leftToRun(job)) <= job.Spec.Deadline
+}
+
 // riskToRun is empty unless there is news.
 func (r *round) riskToRun(job *pbs.Job) string {
-	p, ran, walltime := job.Promise, job.Run.Elapsed(r.now), job.Spec.Request.Longest()
-	left := max(pbs.Grown(p.Estimate, ran, walltime)-ran, 1)
+	p, ran, walltime, left := job.Promise, job.Run.Elapsed(r.now), job.Spec.Request.Longest(), r.leftToRun(job)
 	late := r.now.Add(left) > job.Spec.Deadline
 	switch {
 	case p.Risk != "" || job.Run.Stop != nil:

@@ -278,7 +278,7 @@ func TestEveryPromiseByWalltimesIsKept(t *testing.T) {
 				t.Parallel()
 				w, promised, refused := deadlineTraffic(t, seed, false, "policy="+policy, "deadline_predictor=linear")
 				for _, id := range promised {
-					if job := w.Get(id); job.DeadlineState() != "met" || job.Promise.Warned || job.Run.Paused != 0 || job.RunCount != 1 {
+					if job := w.Get(id); job.DeadlineState() != "met" || job.Promise.Warned || job.RunCount != 1 {
 						t.Errorf("job %s, due at %s, has %+v and %+v", id, job.Spec.Deadline, job.Promise, job.Run)
 					}
 				}

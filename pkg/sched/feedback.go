@@ -46,7 +46,7 @@ type demotedJob struct {
 }
 
 func (p *Planner) demote(job *pbs.Job) *demotedJob {
-	d := &demotedJob{job: job, cpus: job.Spec.Request.List.N(pbs.ResCPUs), suspendable: job.Run.Trial == 0 && p.suspendable(job)}
+	d := &demotedJob{job: job, cpus: job.Spec.Request.List.N(pbs.ResCPUs), suspendable: job.Run.Trial == 0 && p.pausable(job)}
 	if job.Spec.Request.Walltime() == 0 {
 		for _, quantum := range p.settings.Quanta[:p.level(job)] {
 			d.sunk += lengthRatio * quantum
@@ -135,6 +135,10 @@ func (r *round) fullLoan(c *candidate) loan {
 
 func (r *round) mayLend(job *pbs.Job, c *candidate, l loan) bool {
 	if r.settings.Ageing > 0 && job.Run.Paused+l.lasts > r.settings.Ageing || job != r.state.JobOf(job.Run.ID) {
+		return false
+	}
+	// A borrower without a walltime may outstay its loan.
+	if job.Promise != nil && (l.single || !state.SparesDeadline(job, r.now, r.now.Add(l.lasts))) {
 		return false
 	}
 	queue := r.config.Queue(job.Queue)

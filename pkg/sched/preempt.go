@@ -47,20 +47,31 @@ func (r *round) levelsPreempt() bool {
 	return r.strict() && len(r.demoted) > 0 && !r.settings.NoSuspension
 }
 
-// atStake reports whether a job may neither suspend another nor be suspended.
-func (p *Planner) atStake(job *pbs.Job) bool {
+// atStake reports whether a job may not suspend another.
+func (p *Planner) atStake(job *pbs.Job) bool { return p.isPinned(job) || job.Promise != nil }
+
+// isPinned reports whether a job may neither suspend another nor be suspended.
+func (p *Planner) isPinned(job *pbs.Job) bool {
 	request := job.Spec.Request
 	scarce := request.List.N(pbs.ResGPUs) > 0 || request.Place.Exclusive || job.Run != nil && job.Run.Exclusive
-	return scarce && !p.strict() || p.state.ReservationOf(job) != nil || job.Promise != nil
+	return scarce && !p.strict() || p.state.ReservationOf(job) != nil
 }
 
-func (p *Planner) suspendable(job *pbs.Job) bool {
-	return job.State == pbs.Running && !job.Run.Ending() && !job.Spec.Interactive && !p.atStake(job)
+// suspendable reports whether a job may be suspended for any length of time.
+func (p *Planner) suspendable(job *pbs.Job) bool { return job.Promise == nil && p.pausable(job) }
+
+// pausable leaves it to the caller to see that the pause spares the job's deadline.
+func (p *Planner) pausable(job *pbs.Job) bool {
+	return job.State == pbs.Running && !job.Run.Ending() && !job.Spec.Interactive && !p.isPinned(job)
 }
 
 // outranks reports whether a candidate may take a running job's CPUs outright.
 func (r *round) outranks(c *candidate, victim *pbs.Job) bool {
-	if !r.suspendable(victim) {
+	var due pbs.Time
+	if c.rank == express && c.line != nil && !r.strict() {
+		due = r.now.Add(c.job.Spec.Request.Longest())
+	}
+	if !r.pausable(victim) || !state.SparesDeadline(victim, r.now, due) {
 		return false
 	}
 	other := r.active(victim)

@@ -74,7 +74,7 @@ func (s *State) remember(earlier *pbs.Config, lastCommand pbs.Time) {
 		}
 		if job := change.New; change.Old != nil && change.Old.State.Active() && ranItsCourse(job) {
 			s.learn(Lesson{Owner: job.Spec.User(), Run: &predict.Run{
-				Key: predict.KeyOf(job.Spec), Node: job.Run.Node(), Ended: job.End.Time,
+				Key: predict.KeyOf(job.Spec), Node: job.Run.Node(), Ended: job.End.Time, Failed: gaveUp(*job.End.Status),
 				Time: cmp.Or(max(job.End.Usage.Walltime, 0), job.Run.Elapsed(job.End.Time)),
 			}})
 			s.pace(job)
@@ -98,6 +98,11 @@ func ranItsCourse(job *pbs.Job) bool {
 	default:
 		return status >= 0
 	}
+}
+
+// gaveUp is false of a run that was out of time, which shows that its like takes at least that long.
+func gaveUp(status int) bool {
+	return status != 0 && status != pbs.ExitOverTime && status != pbs.ExitOverCPU
 }
 
 func (s *State) forgetAbsentOwners() {

@@ -133,7 +133,7 @@ func Resumable(job *pbs.Job) bool {
 }
 
 func (s *State) preempt(job *pbs.Job, due pbs.Time, why string) error {
-	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() || job.Promise != nil {
+	if job == nil || job.State != pbs.Running || job.Run.Ending() || job.Away() || !SparesDeadline(job, s.now, due) {
 		return errJobChanged
 	}
 	if err := s.maySuspend(job, due); err != nil {

@@ -367,6 +367,17 @@ func (s *State) hasRoomFor(job *pbs.Job, step Step) (holds bool) {
 	return holds
 }
 
+// SparesDeadline reports whether a running job may be suspended until it is due
+// back, as far as its own promise goes: the rest of its walltime must then still fit,
+// with a minute for the borrower to leave. A peer was told that its job would go on.
+func SparesDeadline(job *pbs.Job, now, due pbs.Time) bool {
+	if job.Promise == nil {
+		return true
+	}
+	walltime := job.Spec.Request.Longest()
+	return due != 0 && job.Guest == nil && due.Add(walltime-job.Run.Elapsed(now)+pbs.Grace(walltime)+pbs.Minute) <= job.Spec.Deadline
+}
+
 // breaksPromise reports whether a job's next record, from a time on, would take
 // what is booked, or a promise's room under a limit. A suspended job keeps all but
 // its CPUs for longer, and without a due time those are booked as if they were free.
@@ -389,6 +400,25 @@ func (s *State) breaksPromise(job *pbs.Job, pause *pbs.Suspension, from pbs.Time
 		})
 	})
 	return breaks || pause != nil && s.keptDuring(job, period) != ""
+}
+
+// bookingNote ends the account of a shortage that has to do with a reservation or a promise.
+func (f *search) bookingNote() string {
+	s := f.state
+	if note := f.reservationNote(); note != "" || s.promises.booked.Len() == 0 || f.Idle || f.Unbooked {
+		return note
+	}
+	unbooked := *f
+	unbooked.Unbooked = true
+	nodes := unbooked.fit()
+	for other := range s.Booked {
+		if nodes == nil || other.Promise.Start >= f.period.To {
+			break
+		} else if other.ID != f.job.ID && slices.ContainsFunc(other.Promise.Nodes, func(node string) bool { return slices.Contains(nodes, node) }) {
+			return "; the job could run into the time from " + other.Promise.Start.String() + " that is booked for a job with a deadline"
+		}
+	}
+	return ""
 }
 
 // Holds reports whether a job has room on exactly those nodes.

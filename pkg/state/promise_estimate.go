@@ -24,7 +24,12 @@ func (s *State) EstimatorOf(job *pbs.Job) Estimator {
 		}
 		return func(*Host) pbs.Duration { return estimate }
 	}
-	times, spread := s.spreadOf(job, 1)
+	// No promise rests on the runs of what is known to be another program.
+	loosest := predict.SameWalltime
+	if job.Spec.HasProgram() {
+		loosest = predict.SameProgram
+	}
+	times, spread := s.spreadOf(job, 1, loosest)
 	if spread == nil {
 		return func(*Host) pbs.Duration { return longest }
 	}
@@ -32,10 +37,10 @@ func (s *State) EstimatorOf(job *pbs.Job) Estimator {
 	return times.On
 }
 
-func (s *State) spreadOf(job *pbs.Job, wanted int) (*RunTimes, []pbs.Duration) {
+func (s *State) spreadOf(job *pbs.Job, wanted int, loosest predict.Likeness) (*RunTimes, []pbs.Duration) {
 	times := &RunTimes{state: s, walltime: job.Spec.Request.Longest(), Affinities: s.AffinitiesOf(job)}
 	speedOf := func(node string) pbs.Speed { return s.speedOfNode(node).Times(times.affinity(node)) }
-	return times, s.RunsOf(job.Spec.User()).Spread(predict.KeyOf(job.Spec), speedOf, wanted)
+	return times, s.RunsOf(job.Spec.User()).Spread(predict.KeyOf(job.Spec), speedOf, wanted, loosest)
 }
 
 // LikelyTimes is how long a running job may well take on its nodes, in rising order.
@@ -43,7 +48,7 @@ func (s *State) LikelyTimes(job *pbs.Job) []pbs.Duration {
 	if s.config.Sched.Deadlines.Predictor == pbs.Linear {
 		return []pbs.Duration{s.EstimateOn(job, job.Run.Nodes())}
 	}
-	times, spread := s.spreadOf(job, hopefulRuns)
+	times, spread := s.spreadOf(job, hopefulRuns, predict.SameWalltime)
 	speed := pbs.FastestSpeed
 	for host := range s.Footing(job) {
 		speed = min(speed, times.SpeedOn(host))

@@ -107,7 +107,7 @@ func (s *State) NeverRuns(job *pbs.Job) string {
 func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	now := s.newSearch(job, fitting)
 	if short, left := now.shortPool(); short != nil {
-		return s.poolShortage(short, job.Spec.Request.List.N(short.resource), left) + now.reservationNote()
+		return s.poolShortage(short, job.Spec.Request.List.N(short.resource), left) + now.bookingNote()
 	}
 	allowed, open := now.choices()
 	if len(allowed) == 0 {
@@ -118,7 +118,7 @@ func (s *State) Shortage(job *pbs.Job, fitting Fitting) string {
 	if short := now.shortfalls(allowed, open); short != nil {
 		reason = "Insufficient amount of resource: " + short[0].resource + " " + short[0].amounts
 	}
-	reason += now.reservationNote()
+	reason += now.bookingNote()
 	if busy := len(slices.DeleteFunc(slices.Clone(allowed), func(h *Host) bool { return !h.Busy() })); job.Spec.Request.Place.Exclusive && busy > 0 && !fitting.Idle {
 		reason += fmt.Sprintf("; the job wants whole nodes, and %d of %d have jobs", busy, len(allowed))
 	}

@@ -24,7 +24,7 @@ func objective(j *status) pbs.Value {
 
 func checkFlexible(spec *pbs.Spec) *pbs.Error {
 	if spec.Deadline != 0 && request.IsFlexible(spec.Asked) {
-		return pbs.ErrBadValue.Because("a deadline is promised for one shape: leave it out, or ask for the shape that qsub --dry-run shows to end first").For("deadline")
+		return pbs.ErrBadValue.Because("a deadline is promised for one shape: leave it out, or ask for the shape that qsub --dry-run shows to end first")
 	}
 	return nil
 }

@@ -115,6 +115,9 @@ func unknown(config *pbs.Config, name, value string, inChunk bool) *pbs.Error {
 	if system, ours := foreignName(name); ours != "" {
 		return pbs.ErrUnknownResource.Because("%s is a name of %s; write %s=%s", name, system, ours, pbs.Excerpt(value))
 	}
+	if name == "deadline" || name == "objective" {
+		return pbs.ErrUnknownResource.Because("%s is an attribute of the job; write -W %s=%s", name, name, pbs.Excerpt(value))
+	}
 	if strings.ContainsAny(name, ";&|/") {
 		return pbs.ErrUnknownResource.Because("%s can be no resource's name; write : between the parts of a chunk, and a comma between resources", name)
 	}
