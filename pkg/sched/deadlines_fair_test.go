@@ -15,7 +15,7 @@ func TestAPromiseLendsTheTimeThatItCanSpare(t *testing.T) {
 		"short":   func(w *world) { w.add(bob, "short", 50, "-l walltime=100") },
 	}
 	for name, arrive := range newcomers {
-		for deadline, want := range map[int]string{90_000: "U 0-4000, %s 4000-4050, U 4050-9050", 9200: "U 0-9000, %s 9000-9050"} {
+		for deadline, want := range map[int]string{900_000: "U 0-4000, %s 4000-4050, U 4050-9050", 9200: "U 0-9000, %s 9000-9050"} {
 			w := newWorld(t, nil, 1)
 			id := w.promise(alice, "U", 9000, 9000, deadline)
 			w.runUntil(4000)

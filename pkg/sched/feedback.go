@@ -137,8 +137,9 @@ func (r *round) mayLend(job *pbs.Job, c *candidate, l loan) bool {
 	if r.settings.Ageing > 0 && job.Run.Paused+l.lasts > r.settings.Ageing || job != r.state.JobOf(job.Run.ID) {
 		return false
 	}
-	// A borrower without a walltime may outstay its loan.
-	if job.Promise != nil && (l.single || !state.SparesDeadline(job, r.now, r.now.Add(l.lasts))) {
+	// A promise lends only if it could bear all that any job may lose, and not to a
+	// borrower without a walltime, which may outstay its loan.
+	if job.Promise != nil && (l.single || !state.SparesDeadline(job, r.now, r.now.Add(max(l.lasts, r.settings.Ageing-job.Run.Paused)))) {
 		return false
 	}
 	queue := r.config.Queue(job.Queue)
