@@ -18,6 +18,9 @@ import (
 // All are looked at when nodes, settings or reservations have changed.
 const mostTended = 32
 
+// mostOfferedLeftovers is how far down the promises a round looks for one to take idle CPUs.
+const mostOfferedLeftovers = 1024
+
 // reconnectTime is how long a plan waits for a node that has lost its connection,
 // as all do for a moment whenever the leader changes.
 const reconnectTime = 10 * pbs.Second
@@ -342,11 +345,7 @@ func (r *round) finishPromised() {
 		return
 	}
 	r.hurryBefore(nil)
-	for _, job := range r.booked(mostTended) {
-		if job.Promise.Turn > r.now {
-			r.startEarly(job)
-		}
-	}
+	r.giveLeftovers()
 	for _, id := range r.broken {
 		if job := r.state.Job(id); job != nil && !job.State.Active() {
 			r.mend(job)
@@ -355,6 +354,24 @@ func (r *round) finishPromised() {
 	for _, job := range r.booked(mostTended) {
 		r.wakeAt(job.Promise.Start)
 		r.wakeAt(job.Promise.Start.Add(pbs.Grace(job.Spec.Request.Walltime())))
+	}
+}
+
+// giveLeftovers starts promises early on what no other job has taken. Beyond those
+// that are tended, an owner's first failure is the last try.
+func (r *round) giveLeftovers() {
+	most := mostTended
+	if r.state.FreeCPUs() > 0 {
+		most = mostOfferedLeftovers
+	}
+	stuck := map[string]bool{}
+	for place, job := range r.booked(most) {
+		switch owner := job.Spec.User(); {
+		case place >= mostTended && !stuck[owner]:
+			stuck[owner] = !r.startEarly(job)
+		case place < mostTended && job.Promise.Turn > r.now:
+			r.startEarly(job)
+		}
 	}
 }
 

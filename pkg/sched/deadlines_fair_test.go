@@ -2,6 +2,7 @@ package sched_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -102,4 +103,69 @@ func TestARefusalNamesItsCause(t *testing.T) {
 	for deadline, cause := range map[int]string{-5: "has passed", 20: "predicted to take 00:00:50", 300: "their share of promises"} {
 		w.expectRefusal(w.ask(alice, "V", 50, 50, deadline).Refusal, cause)
 	}
+}
+
+func TestPromisesThatALimitHoldsBackKeepNoOtherOffIdleCPUs(t *testing.T) {
+	w := newWorld(t, []string{"policy=easy"}, 4)
+	w.Manage(pbs.Set, pbs.ServerObject, "", "max_run=[u:alice=1]")
+	w.add(bob, "A", 5, "-l walltime=5", "-l ncpus=4")
+	for range 40 {
+		w.promise(alice, "limited", 10, 10, 90_000)
+	}
+	w.promise(bob, "first", 1, 1000, 90_000)
+	paced := w.promise(bob, "paced", 1000, 1000, 90_000)
+	if w.runUntil(6); w.Get(paced).State != pbs.Running {
+		t.Errorf("%d CPUs idle, and a job waits with %+v", w.FreeCPUs(), w.Get(paced).Promise)
+	}
+}
+
+func TestADeadlineIsNoResource(t *testing.T) {
+	w := newWorld(t, nil, 1)
+	w.expectRefusal(w.Offer(alice, "", "-l deadline=+60").Refusal, "write -W deadline=+60")
+}
+
+func TestPromisesThatLendAreKept(t *testing.T) {
+	for seed := range *workloads {
+		random := rand.New(rand.NewPCG(seed, 9))
+		w := newWorld(t, []string{"quanta=20s,40s", "ageing=300s", "deadline_predictor=linear", "deadline_share=100"}, 4, 2)
+		w.offTheWire = true
+		var promised []pbs.JobID
+		for now := 0; now < 3000; now += random.IntN(60) {
+			w.runUntil(now)
+			walltime, shape := 10+random.IntN(60), fmt.Sprintf("-l select=%d:ncpus=%d", pick(random, 1, 2), pick(random, 1, 2))
+			switch random.IntN(4) {
+			case 0:
+				w.addExpress(walltime, shape, pick(random, fmt.Sprint("-l walltime=", walltime), "Priority=0"))
+			case 1:
+				w.add(bob, "plain", walltime, shape, pick(random, fmt.Sprint("-l walltime=", walltime), "Priority=0"))
+			default:
+				if outcome := w.ask(alice, "U", 4*walltime, 4*walltime, now+4*walltime+random.IntN(900), shape); outcome.Refusal == nil {
+					promised = append(promised, outcome.Job)
+				}
+			}
+		}
+		w.runUntil(100_000)
+		lent := 0
+		for _, id := range promised {
+			if job := w.Get(id); job.DeadlineState() != "met" {
+				t.Errorf("seed %d: job %s, due at %s, has %+v and %+v", seed, id, job.Spec.Deadline, job.Promise, job.Run)
+			} else if job.Run.Paused > 0 {
+				lent++
+			}
+		}
+		if seed == 0 && lent == 0 {
+			t.Error("no promise lent anything, which proves nothing")
+		}
+	}
+}
+
+func TestASecondExpressJobLeavesAPromiseItsCPUs(t *testing.T) {
+	w := newWorld(t, nil, 2)
+	id := w.promise(alice, "U", 1000, 1000, 1300, "-l ncpus=2")
+	w.runUntil(10)
+	w.addExpress(100, "-l walltime=100")
+	w.runUntil(20)
+	w.addExpress(900, "-l walltime=900")
+	w.runUntil(5000)
+	w.expectDeadline(id, "met")
 }

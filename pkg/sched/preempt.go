@@ -194,8 +194,24 @@ func (r *round) preemptFor(c *candidate, job *pbs.Job) bool {
 	return false
 }
 
+// sparingPromises rules out the nodes on which a suspended job with a deadline is
+// due back before a run of that length would end. It could not take its CPUs from an express job.
+func (r *round) sparingPromises(length pbs.Duration) state.Fitting {
+	return state.Fitting{SpareCPUs: func(host *state.Host) int64 {
+		if !host.HasSuspended() {
+			return 0
+		}
+		for job := range host.Tenants {
+			if job.Promise != nil && state.Resumable(job) && job.Run.Suspension.Due < r.now.Add(length) {
+				return -host.CPUs()
+			}
+		}
+		return 0
+	}}
+}
+
 func (r *round) suspendFor(c *candidate, job *pbs.Job) bool {
-	var fitting state.Fitting
+	fitting := r.sparingPromises(job.Spec.Request.Longest())
 	if c.rank != express {
 		fitting = r.unpromised(job.Spec.Request.Longest())
 	}
