@@ -125,7 +125,12 @@ func TestADeadlineIsNoResource(t *testing.T) {
 }
 
 func TestPromisesThatLendAreKept(t *testing.T) {
+	// In these, express jobs come to nodes that already have suspended ones.
+	seeds := []uint64{66, 291}
 	for seed := range *workloads {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		random := rand.New(rand.NewPCG(seed, 9))
 		w := newWorld(t, []string{"quanta=20s,40s", "ageing=300s", "deadline_predictor=linear", "deadline_share=100"}, 4, 2)
 		w.offTheWire = true

@@ -195,11 +195,15 @@ func (r *round) preemptFor(c *candidate, job *pbs.Job) bool {
 }
 
 // sparingPromises rules out the nodes on which a suspended job with a deadline is
-// due back before a run of that length would end. It could not take its CPUs from an express job.
+// due back before a run of that length would end: it could not take its CPUs from an
+// express job. So it does those with suspended jobs and a booking close behind, since a
+// borrower that is put off may come to run after its lender, which the calendar does not foresee.
 func (r *round) sparingPromises(length pbs.Duration) state.Fitting {
 	return state.Fitting{SpareCPUs: func(host *state.Host) int64 {
-		if !host.HasSuspended() {
+		if !host.HasSuspended() || !r.state.HasPromises() {
 			return 0
+		} else if host.BookedDuring(pbs.Period{From: r.now, To: lastEnd(host).Add(length)}) {
+			return -host.CPUs()
 		}
 		for job := range host.Tenants {
 			if job.Promise != nil && state.Resumable(job) && job.Run.Suspension.Due < r.now.Add(length) {
