@@ -114,6 +114,10 @@ func TestAJobOverItsMemoryIsKilledAndItsNeighbourIsNot(t *testing.T) {
 				r.Errorf("the job was told %q", r.read("job.e4"))
 			}
 		}
+		// Under the race detector the supervisor is larger than the job, so only a sample can show its peak.
+		for r.sampled[1].Mem < 40<<20 {
+			r.receive()
+		}
 		r.must(os.WriteFile(r.path("go"), nil, 0o600))
 		if mem := r.expect(1, 0).Usage.Mem; mem < 40<<20 || mem > 64<<20 {
 			r.Errorf("the neighbour's peak was %d", mem)

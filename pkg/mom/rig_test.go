@@ -50,12 +50,13 @@ type rig struct {
 	mom       *exec.Cmd
 	sessions  chan *api.Stream[api.ToNode, api.FromNode]
 	session   *api.Stream[api.ToNode, api.FromNode]
+	sampled   map[pbs.RunID]pbs.Usage
 	results   map[pbs.RunID]pbs.Result
 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{T: t, work: t.TempDir(), sessions: make(chan *api.Stream[api.ToNode, api.FromNode], 10)}
+	r := &rig{T: t, sampled: map[pbs.RunID]pbs.Usage{}, work: t.TempDir(), sessions: make(chan *api.Stream[api.ToNode, api.FromNode], 10)}
 	r.dir = r.path("mom")
 	authority, err := trust.NewAuthority("head")
 	r.must(err)
@@ -181,6 +182,9 @@ func (r *rig) receive() api.FromNode {
 	r.must(err)
 	for _, result := range message.Results {
 		r.results[result.Run] = result
+	}
+	for _, sample := range message.Samples {
+		r.sampled[sample.Run] = sample.Usage
 	}
 	return message
 }

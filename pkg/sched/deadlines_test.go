@@ -414,3 +414,13 @@ func (w *world) meddle(random *rand.Rand, promised []pbs.JobID) {
 		), promised[max(0, len(promised)-1-random.IntN(3))])
 	}
 }
+
+func TestAJobBorrowsCPUsRatherThanBeRefused(t *testing.T) {
+	w := newWorld(t, []string{"quanta=10s"}, 1)
+	w.add(bob, "long", 1000, "-l walltime=1000")
+	w.runUntil(20)
+	w.expectRefusal(w.ask(alice, "too long", 600, 600, 700).Refusal, "the earliest that can be kept")
+	urgent := w.promise(alice, "U", 50, 50, 100)
+	w.expectSchedule("long 0-20, U 20-70, long 70-1050")
+	w.expectDeadline(urgent, "met")
+}
