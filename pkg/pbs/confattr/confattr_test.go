@@ -292,3 +292,10 @@ func TestPrintedSettingsRebuildAnySite(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistypedSiteLeavesTheRoutesAlone(t *testing.T) {
+	s, _, err := run(t, "s q workq route_destinations=near; s q workq route_destinations=far@phsy")
+	if err != nil || strings.Join(s.Config.Queue("workq").Destinations, ",") != "near" {
+		t.Errorf("got %s and error %v", s.json(t), err)
+	}
+}

@@ -101,7 +101,10 @@ func destinations() field[pbs.Queue] {
 					names = append(names, name)
 				}
 			}
-			queue.Destinations = e.editList(queue.Destinations, setting, names)
+			// A list of which nothing is carried over must not empty the old one.
+			if names != nil || setting.Value == "" {
+				queue.Destinations = e.editList(queue.Destinations, setting, names)
+			}
 			return nil
 		},
 	}.unless(func(queue *pbs.Queue) bool { return len(queue.Destinations) == 0 })
