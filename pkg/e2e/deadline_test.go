@@ -56,7 +56,7 @@ func TestADeadlineIsKeptOutOfTurnAndThroughAChangeOfLeader(t *testing.T) {
 func TestDeadlinesAreNegotiated(t *testing.T) {
 	c := startCluster(t, "--ncpus", "1")
 	mailer, inbox := mailtest.Sendmail(t, "true")
-	c.qmgr("set server mailer = " + mailer)
+	c.qmgr("set server mailer = "+mailer, "set sched suspension = False")
 	running := c.sh(until("go"), "-l", "walltime=1:00:00")
 	c.await(running, "R")
 	impossible := []string{"-l", "walltime=10:00", "-W", "deadline=+20:00", "--", "/bin/true"}
