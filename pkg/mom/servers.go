@@ -152,8 +152,8 @@ func (s *servers) call(ctx context.Context, address string) error {
 	return nil
 }
 
-// choose returns the session to follow: the offered one, unless the present
-// leader is at least as recent.
+// choose returns the session to follow: the offered one, unless it is with
+// the present leader. One from an earlier leader is refused.
 func (s *servers) choose(offered *session, address string) (*session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -162,8 +162,15 @@ func (s *servers) choose(offered *session, address string) (*session, error) {
 		return nil, pbs.ErrUnauthorized.Because("the server at %s is from before the cluster was restored: stop it", address)
 	}
 	if s.current != nil {
-		if present := s.current.welcome; s.current.live.Err() == nil && welcome.Epoch == present.Epoch && welcome.Term <= present.Term {
+		switch present := s.current.welcome; {
+		case s.current.live.Err() != nil || welcome.Epoch != present.Epoch:
+		case welcome.Term == present.Term:
+			// It is the same server, by another address.
 			return s.current, nil
+		case welcome.Term < present.Term:
+			// It must be called again soon: it may be the next to lead, and a
+			// leader that has frozen does not end its session.
+			return nil, fmt.Errorf("the server at %s has not yet noticed that it no longer leads", address)
 		}
 		s.current.end()
 	}
