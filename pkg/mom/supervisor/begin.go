@@ -84,6 +84,10 @@ func (r *run) launch(plan *launch.Plan) launch.Launched {
 	if launched.impatient == nil {
 		return launched.Launched
 	}
+	// A pulled job may have waited for its home, where it can still start.
+	if plan.Pulled != nil && !r.wish().Stop {
+		launched.impatient.Status = pbs.ExitDeclined
+	}
 	r.mu.Lock()
 	forking := r.Origin != nil
 	cancel()
